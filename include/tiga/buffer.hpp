@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+namespace tiga {
+
+enum class DeviceType : std::uint8_t { cpu, cuda };
+
+struct Device {
+  DeviceType type = DeviceType::cpu;
+  int ordinal = 0;
+  bool operator==(const Device&) const = default;
+};
+
+/// A counted reference to bytes on a device. Copies and slices share the bytes and keep them alive.
+class Buffer {
+public:
+  Buffer() = default;
+
+  /// Adopts memory that `data` keeps alive.
+  Buffer(std::shared_ptr<std::byte> data, std::size_t size, Device device = {})
+      : data_(std::move(data)), size_(size), device_(device) {}
+
+  /// Uninitialised host memory, aligned to a cache line and on huge pages when it is large.
+  static Buffer allocate(std::size_t size);
+
+  static Buffer copy_of(const void* bytes, std::size_t size);
+
+  Buffer slice(std::size_t offset, std::size_t size) const;
+
+  std::byte* data() const { return data_.get(); }
+  std::size_t size() const { return size_; }
+  Device device() const { return device_; }
+
+private:
+  std::shared_ptr<std::byte> data_;
+  std::size_t size_ = 0;
+  Device device_;
+};
+
+} // namespace tiga

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+
+#include "tiga/read_options.hpp"
+#include "tiga/runtime.hpp"
+
+namespace tiga {
+
+namespace api {
+struct GraphState;
+}
+
+struct DegreeSummary {
+  std::int64_t least = 0;
+  std::int64_t most = 0;
+  std::int64_t vertices_with_none = 0;
+};
+
+/// An immutable graph, spread over the ranks of a runtime. A rank owns a range of the vertices, in
+/// ascending order of ids, and the edges that end in them. Its rows of a node field follow
+/// owned_ids(). Its rows of an edge field follow their destinations, and then the edge order.
+class Graph {
+public:
+  /// Collective. Reads an edge list or a Matrix Market file, plain or compressed, or generates
+  /// `rmat:SCALE[:EDGES_PER_VERTEX[:SEED]]` or `grid:NXxNYxNZ`. No rank holds the whole graph.
+  static Graph read(Runtime& runtime, const std::string& name, const ReadOptions& options = {});
+
+  /// Collective. A graph of the vertices 0 to `vertices - 1`. Each rank passes any share of the
+  /// edges, and the edge order is rank by rank. `weights` is empty or has one for each edge.
+  static Graph from_edges(Runtime& runtime, std::int64_t vertices,
+                          std::span<const std::int64_t> sources,
+                          std::span<const std::int64_t> destinations,
+                          std::span<const double> weights = {},
+                          Partition partition = Partition::automatic);
+
+  // These count the whole graph. Only a rectangular matrix has other sources than vertices.
+  std::int64_t vertices() const;
+  std::int64_t sources() const;
+  std::int64_t edges() const;
+
+  // These are this rank's.
+  std::span<const std::uint64_t> owned_ids() const;
+  std::int64_t owned_edges() const;
+  std::int64_t ghosts() const;
+
+  /// This rank's float64 edge weights, if the graph has any. They must not be changed.
+  std::optional<Tensor> weights() const;
+
+  const GraphOrigin& origin() const;
+
+  /// Collective, and over the whole graph.
+  DegreeSummary in_degrees() const;
+  DegreeSummary out_degrees() const;
+
+  const std::shared_ptr<api::GraphState>& state() const { return state_; }
+
+private:
+  explicit Graph(std::shared_ptr<api::GraphState> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<api::GraphState> state_;
+};
+
+} // namespace tiga

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+
+namespace tiga {
+
+/// What an executable has cost this rank, over all its runs so far.
+struct Statistics {
+  double prepare_seconds = 0; ///< Planning, building layouts, and putting edge fields into them.
+  double compile_seconds = 0;
+  double compute_seconds = 0;
+  std::int64_t halo_bytes = 0; ///< Sent in halo exchanges.
+};
+
+} // namespace tiga

@@ -1,0 +1,152 @@
+#include "launch/commands.hpp"
+
+#include <filesystem>
+
+#include "base/clock.hpp"
+#include "base/fail.hpp"
+#include "launch/report.hpp"
+#include "launch/summary.hpp"
+#include "tiga/tiga.hpp"
+
+namespace tiga::launch {
+namespace {
+
+bool same_file(const std::string& one, const std::string& other) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  if (one.empty() || other.empty() || fs::is_other(one, ignored)) {
+    return false;
+  }
+  const fs::path place = fs::weakly_canonical(fs::absolute(one), ignored);
+  return fs::equivalent(one, other, ignored) ||
+         (!place.empty() && place == fs::weakly_canonical(fs::absolute(other), ignored));
+}
+
+/// Finds out now what would otherwise fail, or destroy an input, after the computation.
+void check_outputs(Runtime& runtime, const Options& options) {
+  std::vector<std::string> used{options.graph, options.reading.vertices, field_path(options.input)};
+  runtime.agree([&] {
+    for (const std::string& output : {options.output, options.report, options.trace}) {
+      for (const std::string& other : used) {
+        if (runtime.rank() == 0 && same_file(output, other)) {
+          reject("cannot write {}: the command already reads or writes that file", output);
+        }
+      }
+      used.push_back(output);
+    }
+  });
+  if (!options.output.empty()) {
+    check_results_path(runtime, options.output);
+  }
+  for (const std::string& path : {options.report, options.trace}) {
+    if (!path.empty()) {
+      check_writable(runtime, path);
+    }
+  }
+}
+
+Tensors execute(const Program& program, const Graph& graph, const Tensors& inputs, Costs& costs) {
+  Executable executable(program, graph);
+  Tensors outputs = executable.run(inputs);
+  costs.program = executable.statistics();
+  costs.backend = executable.backend();
+  return outputs;
+}
+
+Tensor pagerank(Runtime& runtime, const Options& options, const Graph& graph, Costs& costs) {
+  const bool to_tolerance = !options.iterations;
+  costs.iterations = options.iterations.value_or(options.max_iterations);
+  Tensors inputs{{"damping", Tensor::scalar(options.damping)},
+                 {"iterations", Tensor::scalar(costs.iterations)}};
+  if (to_tolerance) {
+    inputs["tolerance"] = Tensor::scalar(options.tolerance);
+  }
+  const Tensors outputs =
+      execute(programs::pagerank({options.dtype, to_tolerance, options.deterministic}), graph,
+              inputs, costs);
+  if (to_tolerance) {
+    costs.iterations = outputs.at("iterations").at<std::int64_t>();
+    runtime.agree([&] {
+      if (const auto change = outputs.at("change").at<double>(); !(change <= options.tolerance)) {
+        fail("pagerank did not converge: step {} changed the ranks by {:g}, and the tolerance is "
+             "{:g}; raise --max-iterations or --tolerance",
+             costs.iterations, change, options.tolerance);
+      }
+    });
+  }
+  return outputs.at("rank");
+}
+
+Tensor propagate(const Options& options, const Graph& graph, Costs& costs) {
+  costs.iterations = options.steps;
+  Tensors inputs{{"steps", Tensor::scalar(options.steps)}};
+  programs::PropagateOptions chosen{.dtype = options.dtype,
+                                    .weighted = false,
+                                    .from_ones = options.input.empty(),
+                                    .deterministic = options.deterministic};
+  if (const std::optional<Tensor> weights = graph.weights()) {
+    inputs["weight"] = *weights;
+    chosen.weighted = true;
+  }
+  if (options.features > 1) {
+    chosen.features = {options.features.value_or(1)};
+  }
+  if (!chosen.from_ones) {
+    const double began = now();
+    const Shape& shape = (inputs["x"] = read_field(graph, options.input, options.dtype)).shape();
+    chosen.features.assign(shape.begin() + 1, shape.end());
+    costs.load_seconds += now() - began;
+  }
+  return execute(programs::propagate(chosen), graph, inputs, costs).at("x");
+}
+
+std::string counted(std::int64_t count, std::string_view one, std::string_view many) {
+  return fmt::format("{} {}", count, count == 1 ? one : many);
+}
+
+} // namespace
+
+std::string run_command(Runtime& runtime, const Options& options,
+                        const std::function<void(const std::string&)>& warn) {
+  runtime.require_same("the command or its options", options.agreement);
+  check_outputs(runtime, options);
+
+  Costs costs;
+  const double began = now();
+  const Graph graph = Graph::read(runtime, options.graph, options.reading);
+  costs.load_seconds = now() - began;
+  std::ranges::for_each(graph.origin().warnings, warn);
+
+  std::string summary;
+  if (options.command == Command::info) {
+    summary = describe(runtime, graph);
+  } else {
+    const bool ranks = options.command == Command::pagerank;
+    const std::string name = ranks ? "rank" : "x";
+    const Tensor result =
+        ranks ? pagerank(runtime, options, graph, costs) : propagate(options, graph, costs);
+    summary = fmt::format("{}: {}, {}, {} on {} of {}\n", options.name,
+                          counted(graph.vertices(), "vertex", "vertices"),
+                          counted(graph.edges(), "edge", "edges"),
+                          counted(costs.iterations, "step", "steps"),
+                          counted(runtime.size(), "rank", "ranks"),
+                          counted(runtime.threads(), "thread", "threads")) +
+              top_of(runtime, graph, name, result);
+    if (!options.output.empty()) {
+      const double writing = now();
+      write_results(graph, options.output, {{name, result}});
+      costs.write_seconds = now() - writing;
+    }
+  }
+
+  const Report report(runtime, graph, costs);
+  if (!options.trace.empty()) {
+    runtime.write_trace(options.trace);
+  }
+  if (!options.report.empty()) {
+    write_text(runtime, options.report, runtime.rank() == 0 ? report.json() : "");
+  }
+  return options.command == Command::info ? summary : summary + report.times();
+}
+
+} // namespace tiga::launch

@@ -1,0 +1,112 @@
+// tiga-run: starts a rank, runs one command, and reports an error once for the whole job.
+
+#include <csignal>
+#include <cstdio>
+#include <future>
+#include <thread>
+
+#include "base/fail.hpp"
+#include "launch/commands.hpp"
+#include "launch/progress_display.hpp"
+
+namespace tiga::launch {
+namespace {
+
+void say(std::string_view kind, std::string_view message) {
+  std::fputs(fmt::format("tiga-run: {}: {}\n", kind, message).c_str(), stderr);
+}
+
+int exit_status(const Error& error) {
+  return error.kind() == ErrorKind::input ? 2 : 1;
+}
+
+/// MPI has no deadline for start-up, and cannot be interrupted there except by exiting.
+std::unique_ptr<Runtime> start_in_time(const RuntimeOptions& options) {
+  std::promise<void> started;
+  const std::jthread watchdog([&options, signal = started.get_future()] {
+    const std::chrono::duration<double> timeout(options.timeout_seconds);
+    if (signal.wait_for(timeout) == std::future_status::timeout) {
+      say("error", fmt::format("not all ranks started within {:g} s", options.timeout_seconds));
+      std::_Exit(1);
+    }
+  });
+  const std::promise<void> released_on_any_exit = std::move(started);
+  return std::make_unique<Runtime>(options);
+}
+
+/// Lets the rank that reports an error do so before this one's exit makes the launcher end the job.
+int fail_together(Runtime& runtime, const Error& error) {
+  const bool reports = error.origin().value_or(runtime.rank()) == runtime.rank();
+  if (reports) {
+    say("error", error.what());
+  }
+  if (error.origin() && !runtime.failed()) {
+    runtime.close();
+  } else if (!reports) {
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+  }
+  return exit_status(error);
+}
+
+int run(std::span<const char* const> arguments) {
+  // Wrong usage waits until the ranks have met, so that they can report it once.
+  Options options;
+  std::exception_ptr wrong_usage;
+  try {
+    options = parse_options(arguments);
+  } catch (const Error&) {
+    wrong_usage = std::current_exception();
+  }
+
+  ProgressDisplay display;
+  bool speaks = false;
+  options.runtime.progress = [&](std::string_view stage, std::int64_t done, std::int64_t total) {
+    if (speaks) {
+      display.update(stage, done, total);
+    }
+  };
+  const std::unique_ptr<Runtime> runtime = start_in_time(options.runtime);
+  speaks = runtime->rank() == 0;
+  try {
+    runtime->agree([&] {
+      if (wrong_usage) {
+        std::rethrow_exception(wrong_usage);
+      }
+    });
+    const auto warn = [&](const std::string& warning) {
+      if (speaks) {
+        display.clear();
+        say("warning", warning);
+      }
+    };
+    const std::string summary = options.command == Command::message
+                                    ? options.message
+                                    : run_command(*runtime, options, warn);
+    runtime->close();
+    display.clear();
+    if (speaks && (std::fputs(summary.c_str(), stdout) < 0 || std::fflush(stdout) != 0)) {
+      fail("cannot write to standard output: {}", system_message(errno));
+    }
+    return 0;
+  } catch (...) {
+    display.clear();
+    return fail_together(*runtime, current_error());
+  }
+}
+
+} // namespace
+} // namespace tiga::launch
+
+int main(int count, char** arguments) {
+  // Passing the limit on file sizes is then an error that can be reported and cleaned up after.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return tiga::launch::run({arguments, static_cast<std::size_t>(count)});
+  } catch (const tiga::Error& error) {
+    tiga::launch::say("error", error.what());
+    return tiga::launch::exit_status(error);
+  } catch (const std::exception& error) {
+    tiga::launch::say("error", error.what());
+    return 1;
+  }
+}

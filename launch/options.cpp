@@ -1,0 +1,250 @@
+#include "launch/options.hpp"
+
+#include <array>
+#include <map>
+
+#include <cxxopts.hpp>
+#include <fmt/ranges.h>
+
+#include "base/fail.hpp"
+#include "base/names.hpp"
+#include "base/numbers.hpp"
+
+namespace tiga::launch {
+namespace {
+
+constexpr std::array<std::string_view, 3> command_names{"pagerank", "propagate", "info"};
+
+constexpr std::string_view overview = R"(Usage: [mpirun -n RANKS] tiga-run COMMAND GRAPH [OPTION...]
+
+Commands:
+  pagerank    PageRank, as LDBC Graphalytics defines it
+  propagate   x = A x, repeated, with the graph's weights
+  info        sizes and degrees, and how the graph was read
+
+GRAPH is an edge list or a Matrix Market file, plain or compressed (.gz, .bz2,
+.xz, .zst), or a generator: rmat:SCALE[:EDGES_PER_VERTEX[:SEED]], grid:NXxNYxNZ.
+
+'tiga-run COMMAND --help' lists the options of a command.
+)";
+
+struct OptionHelp {
+  const char* name;
+  const char* value; ///< Null for a switch.
+  const char* meaning;
+};
+
+void add(cxxopts::Options& parser, const std::string& group,
+         std::initializer_list<OptionHelp> options) {
+  for (const auto& [name, value, meaning] : options) {
+    if (value == nullptr) {
+      parser.add_options(group)(name, meaning);
+    } else {
+      parser.add_options(group)(name, meaning, cxxopts::value<std::string>(), value);
+    }
+  }
+}
+
+cxxopts::Options make_parser(Command command, const std::string& name) {
+  cxxopts::Options parser("tiga-run " + name);
+  parser.custom_help("GRAPH [OPTION...]").set_width(100);
+  add(parser, "", {{"h,help", nullptr, "print this help"}});
+  if (command == Command::pagerank) {
+    add(parser, "",
+        {{"damping", "D", "the damping factor (0.85)"},
+         {"iterations", "N", "run exactly N steps"},
+         {"tolerance", "T",
+          "or run until a step changes the ranks by at most T in the 1-norm (1e-9; 1e-5 for "
+          "float32)"},
+         {"max-iterations", "N", "fail if the tolerance is not met in N steps (10000)"}});
+  } else if (command == Command::propagate) {
+    add(parser, "",
+        {{"steps", "N", "how often to multiply (1)"},
+         {"features", "F", "start from F columns of ones (one column)"},
+         {"input", "x=FILE", "or start from name.h5:/dataset, .npy or id,value text"}});
+  }
+  if (command != Command::info) {
+    add(parser, "",
+        {{"output", "FILE", "write the result as .csv, .txt or .h5"},
+         {"dtype", "TYPE", "float64 or float32 (float64)"},
+         {"deterministic", nullptr,
+          "sum each row in edge order, to the same bits on any number of ranks"}});
+  }
+  add(parser, "Reading",
+      {{"undirected", nullptr, "add the reverse of each edge"},
+       {"vertices", "FILE",
+        "an edge list's vertices, one to a line, so that isolated ones are kept"},
+       {"columns", "SRC,DST[,WEIGHT]", "an edge list's columns, as names or numbers from 1"},
+       {"format", "NAME", "edgelist or mtx, if the file does not show it"},
+       {"as", "matrix|graph",
+        "entry (i, j) of a matrix is row i reading column j, or an edge from i to j"}});
+  add(parser, "Running",
+      {{"partition", "HOW", "what ranks get equal shares of: auto, edges or entities"},
+       {"threads", "N", "threads for each rank (its share of the cores that it may use)"},
+       {"transport", "NAME", "mpi or local (mpi under a launcher)"},
+       {"device", "NAME", "cpu"},
+       {"timeout", "SECONDS", "how long a silent rank is waited for (60)"},
+       {"report", "FILE", "write sizes, times and memory as JSON"},
+       {"trace", "FILE", "write every rank's tasks in the Chrome trace format"}});
+  return parser;
+}
+
+/// The options that were given, each at most once.
+class Given {
+public:
+  explicit Given(const cxxopts::ParseResult& parsed) {
+    for (const cxxopts::KeyValue& option : parsed.arguments()) {
+      if (!values_.emplace(option.key(), option.value()).second) {
+        reject("--{} is given twice", option.key());
+      }
+      if (option.value().empty() || option.value().starts_with("--")) {
+        reject("--{} needs a value", option.key());
+      }
+    }
+  }
+
+  bool has(const std::string& name) const { return values_.contains(name); }
+  std::string text(const std::string& name) const { return has(name) ? values_.at(name) : ""; }
+  bool flag(const std::string& name) const { return choice(name, {"false", "true"}, 0) == 1; }
+
+  template <class T> std::optional<T> number(const std::string& name, T lowest, T highest) const {
+    if (!has(name)) {
+      return std::nullopt;
+    }
+    const std::optional<T> value = parse_number<T>(text(name));
+    if (!value || !(*value >= lowest && *value <= highest)) {
+      reject("--{} is {}, but must be {} from {} to {}", name, excerpt(text(name)),
+             std::is_integral_v<T> ? "an integer" : "a number", lowest, highest);
+    }
+    return value;
+  }
+
+  /// The position of the value among `choices`.
+  int choice(const std::string& name, const std::vector<std::string_view>& choices,
+             int otherwise) const {
+    const std::optional<int> position = enumerator_named<int>(choices, text(name));
+    if (has(name) && !position) {
+      reject("--{} is {}, but this version has {}", name, excerpt(text(name)),
+             fmt::join(choices, ", "));
+    }
+    return position.value_or(otherwise);
+  }
+
+  void exclude(const std::string& one, const std::string& other) const {
+    if (has(one) && has(other)) {
+      reject("--{} and --{} cannot be used together", one, other);
+    }
+  }
+
+  /// Threads may differ between machines, and a path may: files are compared by content.
+  std::string agreement() const {
+    std::string text;
+    for (const auto& [name, value] : values_) {
+      if (name != "threads") {
+        text += name + '=' + (name == "vertices" || name == "input" ? "" : value) + '\n';
+      }
+    }
+    return text;
+  }
+
+private:
+  std::map<std::string, std::string> values_;
+};
+
+void read_common(const Given& given, Options& options) {
+  options.output = given.text("output");
+  options.report = given.text("report");
+  options.trace = given.text("trace");
+  options.dtype =
+      given.choice("dtype", {"float64", "float32"}, 0) == 0 ? DType::float64 : DType::float32;
+  options.deterministic = given.flag("deterministic");
+
+  ReadOptions& reading = options.reading;
+  const bool multiplies = options.command == Command::propagate;
+  reading.keep_weights = multiplies;
+  reading.matrix_as = static_cast<MatrixAs>(given.choice("as", {"graph", "matrix"}, multiplies));
+  reading.partition =
+      static_cast<Partition>(given.choice("partition", {"auto", "edges", "entities"}, 0));
+  reading.undirected = given.flag("undirected");
+  reading.vertices = given.text("vertices");
+  reading.format = given.text("format");
+  std::istringstream columns(given.text("columns"));
+  for (std::string column; std::getline(columns, column, ',');) {
+    reading.columns.push_back(column);
+  }
+
+  given.choice("device", {"cpu"}, 0);
+  given.choice("transport", {"mpi", "local"}, 0);
+  RuntimeOptions& runtime = options.runtime;
+  runtime.transport = given.text("transport");
+  runtime.threads = given.number("threads", 1, 4096).value_or(0);
+  runtime.timeout_seconds = given.number("timeout", 0.1, 1e6).value_or(runtime.timeout_seconds);
+  runtime.trace = !options.trace.empty();
+}
+
+void read_own(const Given& given, Options& options) {
+  constexpr std::int64_t most_steps = 1'000'000'000'000;
+  given.exclude("iterations", "tolerance");
+  given.exclude("iterations", "max-iterations");
+  options.damping = given.number("damping", 0.0, 1.0).value_or(options.damping);
+  options.iterations = given.number<std::int64_t>("iterations", 0, most_steps);
+  options.tolerance =
+      given.number("tolerance", 0.0, 2.0).value_or(options.dtype == DType::float64 ? 1e-9 : 1e-5);
+  options.max_iterations =
+      given.number<std::int64_t>("max-iterations", 1, most_steps).value_or(options.max_iterations);
+
+  given.exclude("features", "input");
+  options.steps = given.number<std::int64_t>("steps", 0, most_steps).value_or(options.steps);
+  options.features = given.number<std::int64_t>("features", 1, 1 << 24);
+  if (const std::string input = given.text("input"); !input.empty()) {
+    if (!input.starts_with("x=") || input.size() == 2) {
+      reject("--input is {}, but must be x=FILE", excerpt(input));
+    }
+    options.input = input.substr(2);
+  }
+}
+
+} // namespace
+
+Options parse_options(std::span<const char* const> arguments) {
+  Options options;
+  options.name = arguments.size() > 1 ? arguments[1] : "";
+  if (options.name == "--help" || options.name == "-h" || options.name == "help") {
+    options.message = overview;
+    return options;
+  }
+  if (options.name == "--version") {
+    options.message = "tiga-run " TIGA_VERSION "\n";
+    return options;
+  }
+  const std::optional<Command> command = enumerator_named<Command>(command_names, options.name);
+  if (!command) {
+    reject("{}; the commands are {}. See tiga-run --help",
+           options.name.empty() ? "no command was given"
+                                : excerpt(options.name) + " is not a command",
+           fmt::join(command_names, ", "));
+  }
+  try {
+    cxxopts::Options parser = make_parser(*command, options.name);
+    const cxxopts::ParseResult parsed =
+        parser.parse(static_cast<int>(arguments.size()) - 1, arguments.data() + 1);
+    const Given given(parsed);
+    if (given.has("help")) {
+      options.message = parser.help({"", "Reading", "Running"}).substr(1);
+      return options;
+    }
+    if (parsed.unmatched().size() != 1) {
+      reject("{} takes one graph, but got {}", options.name, parsed.unmatched().size());
+    }
+    options.command = *command;
+    options.graph = parsed.unmatched()[0];
+    options.agreement = options.name + '\n' + given.agreement();
+    read_common(given, options);
+    read_own(given, options);
+  } catch (const cxxopts::exceptions::exception& error) {
+    reject("{}. See tiga-run {} --help", error.what(), options.name);
+  }
+  return options;
+}
+
+} // namespace tiga::launch

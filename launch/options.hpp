@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "tiga/read_options.hpp"
+#include "tiga/runtime.hpp"
+
+namespace tiga::launch {
+
+enum class Command : std::uint8_t { pagerank, propagate, info, message };
+
+/// A command line whose values have been checked.
+struct Options {
+  Command command = Command::message;
+  std::string name;    ///< The command as it was typed.
+  std::string message; ///< The help or the version, which is all that such a command prints.
+
+  std::string graph;
+  ReadOptions reading;
+  RuntimeOptions runtime;
+  DType dtype = DType::float64;
+  bool deterministic = false;
+  std::string output;
+  std::string report;
+  std::string trace;
+
+  double damping = 0.85;
+  std::optional<std::int64_t> iterations;
+  double tolerance = 0;
+  std::int64_t max_iterations = 10'000;
+
+  std::int64_t steps = 1;
+  std::optional<std::int64_t> features;
+  std::string input;
+
+  /// All that the ranks of a job must have in common.
+  std::string agreement;
+};
+
+/// Throws an input error for wrong usage.
+Options parse_options(std::span<const char* const> arguments);
+
+} // namespace tiga::launch

@@ -1,0 +1,74 @@
+#include "launch/report.hpp"
+
+#include <fstream>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+namespace tiga::launch {
+namespace {
+
+/// getrusage would not do: its peak is inherited from the process that started this one.
+std::int64_t own_peak_rss_bytes() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") {
+  }
+  std::int64_t kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes * 1024;
+}
+
+} // namespace
+
+Report::Report(Runtime& runtime, const Graph& graph, const Costs& own)
+    : costs(own), vertices(graph.vertices()), edges(graph.edges()), ranks(runtime.size()),
+      threads(runtime.threads()), transport(runtime.transport()) {
+  const auto across_ranks = [&]<class T>(T value, Fold fold) {
+    return runtime.all_reduce(Tensor::scalar(value), fold).template at<T>();
+  };
+  for (double* seconds :
+       {&costs.load_seconds, &costs.program.prepare_seconds, &costs.program.compile_seconds,
+        &costs.program.compute_seconds, &costs.write_seconds}) {
+    *seconds = across_ranks(*seconds, Fold::max);
+  }
+  costs.program.halo_bytes = across_ranks(costs.program.halo_bytes, Fold::sum);
+  ghosts = across_ranks(graph.ghosts(), Fold::sum);
+  most_owned_edges = across_ranks(graph.owned_edges(), Fold::max);
+  peak_rss_bytes = across_ranks(own_peak_rss_bytes(), Fold::max);
+}
+
+std::string Report::json() const {
+  using Json = nlohmann::ordered_json;
+  const Json report{
+      {"vertices", vertices},
+      {"edges", edges},
+      {"ranks", ranks},
+      {"threads", threads},
+      {"iterations", costs.iterations},
+      {"backend", costs.backend.empty() ? Json() : Json(costs.backend)},
+      {"transport", transport},
+      {"pages", 1}, // a graph in memory is one page
+      {"peak_rss_bytes", peak_rss_bytes},
+      {"halo_bytes", costs.program.halo_bytes},
+      {"ghosts", ghosts},
+      {"most_owned_edges", most_owned_edges},
+      {"seconds",
+       {{"load", costs.load_seconds},
+        {"prepare", costs.program.prepare_seconds},
+        {"compile", costs.program.compile_seconds},
+        {"compute", costs.program.compute_seconds},
+        {"write", costs.write_seconds}}},
+  };
+  return report.dump(2) + '\n';
+}
+
+std::string Report::times() const {
+  return fmt::format("seconds: load {:.3f}, prepare {:.3f}, compile {:.3f}, compute {:.3f}, write "
+                     "{:.3f}\n",
+                     costs.load_seconds, costs.program.prepare_seconds,
+                     costs.program.compile_seconds, costs.program.compute_seconds,
+                     costs.write_seconds);
+}
+
+} // namespace tiga::launch

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "tiga/graph.hpp"
+#include "tiga/statistics.hpp"
+
+namespace tiga::launch {
+
+/// What a command cost this rank.
+struct Costs {
+  double load_seconds = 0;
+  double write_seconds = 0;
+  Statistics program;
+  std::int64_t iterations = 0;
+  std::string_view backend; ///< Empty if no program ran.
+};
+
+/// A command's costs over the whole job. Times and memory are the highest of any rank.
+struct Report {
+  /// Collective.
+  Report(Runtime& runtime, const Graph& graph, const Costs& own);
+
+  std::string json() const;
+
+  /// A line for people.
+  std::string times() const;
+
+  Costs costs;
+  std::int64_t vertices;
+  std::int64_t edges;
+  int ranks;
+  int threads;
+  std::string_view transport;
+  std::int64_t ghosts = 0;
+  std::int64_t most_owned_edges = 0;
+  std::int64_t peak_rss_bytes = 0;
+};
+
+} // namespace tiga::launch

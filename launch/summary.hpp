@@ -1,0 +1,16 @@
+#pragma once
+
+// What tiga-run prints on standard output. All of this is collective.
+
+#include "tiga/graph.hpp"
+
+namespace tiga::launch {
+
+/// The few vertices with the highest value, in the first column if there are several.
+std::string top_of(Runtime& runtime, const Graph& graph, const std::string& name,
+                   const Tensor& result);
+
+/// Sizes, degrees and fields, and how the graph was read.
+std::string describe(Runtime& runtime, const Graph& graph);
+
+} // namespace tiga::launch

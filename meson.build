@@ -1,0 +1,106 @@
+project(
+  'tiga',
+  'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.3',
+  default_options: ['cpp_std=c++20', 'buildtype=release', 'b_ndebug=if-release', 'warning_level=3'],
+)
+
+foreach part : ['tcp', 'fabric', 'nccl', 'cuda', 'python']
+  get_option(part).require(false, error_message: 'this version of Tiga does not have that part')
+endforeach
+
+cxx = meson.get_compiler('cpp')
+add_project_arguments(
+  cxx.get_supported_arguments(
+    '-Wshadow',
+    '-ffp-contract=off', # the reference executor must round as the generated code does
+    '-fno-semantic-interposition',
+    '-mpopcnt',
+  ),
+  language: 'cpp',
+)
+
+if cxx.get_id() == 'gcc' and cxx.version().version_compare('<13')
+  # At -O3 it reports overflows that cannot happen, in fmt and in copies of small structs.
+  add_project_arguments('-Wno-stringop-overflow', language: 'cpp')
+endif
+
+fmt = dependency('fmt', include_type: 'system')
+threads = dependency('threads')
+llvm = dependency(
+  'llvm',
+  version: '>=19',
+  method: 'config-tool',
+  modules: ['orcjit', 'native', 'passes'],
+  static: true,
+  include_type: 'system',
+)
+# SLEEF is loaded when a kernel first needs it, so only its name is built in.
+sleef = dependency('sleef')
+sleef_library = 'libsleef.so.' + sleef.version().split('.')[0]
+
+includes = include_directories('include', 'src', '.')
+
+library_sources = []
+modules = {}
+subdir('src')
+subdir('partition')
+subdir('transports')
+subdir('storage')
+
+exports = files('src/api/exports.map')[0]
+libtiga = shared_library(
+  'tiga',
+  library_sources,
+  include_directories: includes,
+  cpp_args: '-DTIGA_SLEEF_LIBRARY="@0@"'.format(sleef_library),
+  dependencies: [
+    fmt,
+    llvm,
+    threads,
+    dependency('dl'),
+    dependency('openmp'),
+    dependency('libxxhash'),
+    dependency('zlib'),
+    dependency('liblzma'),
+    dependency('libzstd'),
+    cxx.find_library('bz2', has_headers: 'bzlib.h'),
+  ],
+  link_args: [
+    '-Wl,--version-script=' + meson.project_source_root() / 'src/api/exports.map',
+    '-Wl,--exclude-libs,ALL',
+    '-Wl,--gc-sections',
+    '-Wl,-z,nodelete',
+  ],
+  link_depends: exports,
+  soversion: 0,
+  install: true,
+)
+tiga = declare_dependency(link_with: libtiga, include_directories: includes, dependencies: [fmt, threads])
+
+# Modules lie beside the library, which loads each on first use.
+foreach name, module : modules
+  shared_module(
+    'tiga-' + name,
+    module['sources'],
+    name_prefix: '',
+    cpp_args: module.get('cpp_args', []),
+    dependencies: [tiga, module['dependency']],
+    install: true,
+    install_rpath: '$ORIGIN',
+  )
+endforeach
+
+subdir('launch')
+
+install_subdir('include/tiga', install_dir: get_option('includedir'))
+import('pkgconfig').generate(
+  name: 'tiga',
+  description: 'Compiled, distributed graph computation',
+  libraries: ['-L${libdir}', '-Wl,-rpath,${libdir}', '-ltiga'],
+)
+
+if get_option('tests').allowed()
+  subdir('tests')
+endif

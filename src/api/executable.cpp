@@ -1,0 +1,81 @@
+#include "tiga/executable.hpp"
+
+#include "api/state.hpp"
+#include "executors/llvm/llvm_executor.hpp"
+#include "executors/reference/reference_executor.hpp"
+#include "runtime/plan.hpp"
+
+namespace tiga {
+
+struct Executable::State {
+  State(std::shared_ptr<api::RuntimeState> owner, const Program& program,
+        std::map<std::string, Graph> given, Backend backend)
+      : runtime(std::move(owner)), graphs(std::move(given)),
+        executor(backend == Backend::llvm ? executors::llvm_executor()
+                                          : executors::reference_executor()) {
+    runtime->collective([&] {
+      runtime::Graphs prepared;
+      for (const auto& [name, graph] : graphs) {
+        if (graph.state()->runtime != runtime) {
+          reject("the graph {} belongs to another runtime", excerpt(name));
+        }
+        prepared[name] = &graph.state()->prepared;
+      }
+      if (runtime->progress) {
+        runtime->progress("preparing", 0, 0);
+      }
+      plan = std::make_unique<runtime::Plan>(
+          runtime::Environment{runtime->comm, runtime->trace, runtime->progress}, program.code(),
+          prepared, executor);
+    });
+  }
+
+  std::shared_ptr<api::RuntimeState> runtime;
+  std::map<std::string, Graph> graphs;
+  const runtime::Executor& executor;
+  std::unique_ptr<runtime::Plan> plan;
+};
+
+namespace {
+
+std::string first_relation(const ir::Program& program) {
+  for (std::size_t input = 0; input < program.input_names.size(); ++input) {
+    if (std::holds_alternative<ir::RelationType>(program.types[program.body.arguments[input]])) {
+      return program.input_names[input];
+    }
+  }
+  reject("the program has no relation to take the graph");
+}
+
+} // namespace
+
+Executable::Executable(const Program& program, const Graph& graph, Backend backend)
+    : state_(std::make_unique<State>(graph.state()->runtime, program,
+                                     std::map{std::pair(first_relation(program.code()), graph)},
+                                     backend)) {}
+
+Executable::Executable(Runtime& runtime, const Program& program,
+                       const std::map<std::string, Graph>& graphs, Backend backend)
+    : state_(std::make_unique<State>(runtime.state(), program, graphs, backend)) {}
+
+Executable::~Executable() = default;
+Executable::Executable(Executable&&) noexcept = default;
+Executable& Executable::operator=(Executable&&) noexcept = default;
+
+Tensors Executable::run(const Tensors& inputs) {
+  return state_->runtime->collective([&] { return state_->plan->run(inputs); });
+}
+
+std::string_view Executable::backend() const {
+  return state_->executor.name();
+}
+
+std::string Executable::explain() const {
+  return state_->plan->outline();
+}
+
+const Statistics& Executable::statistics() const {
+  return state_->plan->statistics();
+}
+
+} // namespace tiga

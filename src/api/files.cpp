@@ -1,0 +1,43 @@
+#include "tiga/files.hpp"
+
+#include "api/state.hpp"
+#include "storage/field_file.hpp"
+#include "storage/result_file.hpp"
+
+namespace tiga {
+
+Tensor read_field(const Graph& graph, const std::string& name, DType dtype) {
+  api::GraphState& state = *graph.state();
+  return state.runtime->collective("load", [&] {
+    return storage::read_field(state.runtime->comm, state.prepared.local().sources, name, dtype);
+  });
+}
+
+std::string field_path(const std::string& name) {
+  return storage::field_path(name);
+}
+
+void write_results(const Graph& graph, const std::string& path,
+                   const std::vector<std::pair<std::string, Tensor>>& results) {
+  api::GraphState& state = *graph.state();
+  state.runtime->collective("write", [&] {
+    if (state.runtime->progress) {
+      state.runtime->progress("writing", 0, 0);
+    }
+    storage::write_results(state.runtime->comm, state.prepared.local().destinations, path, results);
+  });
+}
+
+void write_text(Runtime& runtime, const std::string& path, std::string_view text) {
+  runtime.state()->collective([&] { storage::write_text(runtime.state()->comm, path, text); });
+}
+
+void check_results_path(Runtime& runtime, const std::string& path) {
+  runtime.state()->collective([&] { storage::check_results_path(runtime.state()->comm, path); });
+}
+
+void check_writable(Runtime& runtime, const std::string& path) {
+  runtime.state()->collective([&] { storage::check_writable(runtime.state()->comm, path); });
+}
+
+} // namespace tiga

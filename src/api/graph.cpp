@@ -1,0 +1,126 @@
+#include "tiga/graph.hpp"
+
+#include "api/state.hpp"
+#include "storage/graph_source.hpp"
+
+namespace tiga {
+namespace {
+
+std::shared_ptr<api::GraphState> place(const std::shared_ptr<api::RuntimeState>& runtime,
+                                       storage::LoadedGraph loaded, Partition partition) {
+  if (runtime->progress) {
+    runtime->progress("partitioning", 0, 0);
+  }
+  partition::LocalGraph local = partition::place(runtime->comm, std::move(loaded.graph), partition);
+  return std::make_shared<api::GraphState>(
+      api::GraphState{runtime, {runtime->comm, std::move(local)}, std::move(loaded.origin)});
+}
+
+IndexArray checked_ids(std::span<const std::int64_t> ids, std::int64_t vertices,
+                       std::string_view what, int rank) {
+  IndexArray copy(std::ssize(ids), vertices);
+  for (std::int64_t edge = 0; edge < copy.size(); ++edge) {
+    if (ids[edge] < 0 || ids[edge] >= vertices) {
+      reject("edge {} of rank {} has the {} {}, but ids must be from 0 to {}", edge, rank, what,
+             ids[edge], vertices - 1);
+    }
+    copy.set(edge, ids[edge]);
+  }
+  return copy;
+}
+
+DegreeSummary summarize(comm::Communicator& comm, const Array<std::int64_t>& degrees) {
+  constexpr std::int64_t no_vertex = std::numeric_limits<std::int64_t>::max();
+  const std::int64_t least = degrees.empty() ? no_vertex : std::ranges::min(degrees);
+  const std::int64_t most = degrees.empty() ? 0 : std::ranges::max(degrees);
+  DegreeSummary summary{
+      comm::all_reduce(comm, least, Fold::min), comm::all_reduce(comm, most, Fold::max),
+      comm::all_reduce<std::int64_t>(comm, std::ranges::count(degrees, 0), Fold::sum)};
+  summary.least = std::min(summary.least, summary.most);
+  return summary;
+}
+
+} // namespace
+
+Graph Graph::read(Runtime& runtime, const std::string& name, const ReadOptions& options) {
+  api::RuntimeState& state = *runtime.state();
+  return Graph(state.collective("load", [&] {
+    return place(runtime.state(), storage::load_graph({state.comm, options, state.progress}, name),
+                 options.partition);
+  }));
+}
+
+Graph Graph::from_edges(Runtime& runtime, std::int64_t vertices,
+                        std::span<const std::int64_t> sources,
+                        std::span<const std::int64_t> destinations, std::span<const double> weights,
+                        Partition partition) {
+  comm::Communicator& comm = runtime.state()->comm;
+  return Graph(runtime.state()->collective("load", [&] {
+    comm::require_same(comm, "the number of vertices", std::to_string(vertices));
+    const bool weighted = comm::all_reduce<std::int32_t>(comm, !weights.empty(), Fold::max) != 0;
+    storage::LoadedGraph loaded{{{{}, weighted}, {}}, {"edges in memory", weighted}};
+    comm::agree(comm, [&] {
+      if (vertices < 0) {
+        reject("the number of vertices is {}", vertices);
+      }
+      if (destinations.size() != sources.size() || (weighted && weights.size() != sources.size())) {
+        reject("rank {} has {} sources, {} destinations and {} weights", comm.rank(),
+               sources.size(), destinations.size(), weights.size());
+      }
+      loaded.graph.edges.batches = {
+          {checked_ids(sources, vertices, "source", comm.rank()),
+           checked_ids(destinations, vertices, "destination", comm.rank()),
+           Array<double>::copy_of(weights)}};
+    });
+    loaded.graph.destinations = partition::VertexSet::range(comm, 0, vertices);
+    return place(runtime.state(), std::move(loaded), partition);
+  }));
+}
+
+std::int64_t Graph::vertices() const {
+  return state_->prepared.local().destinations.ownership().total();
+}
+
+std::int64_t Graph::sources() const {
+  return state_->prepared.local().sources.ownership().total();
+}
+
+std::int64_t Graph::edges() const {
+  return state_->prepared.local().total_edges;
+}
+
+std::span<const std::uint64_t> Graph::owned_ids() const {
+  return state_->prepared.local().destinations.ids();
+}
+
+std::int64_t Graph::owned_edges() const {
+  return state_->prepared.local().csr.edges();
+}
+
+std::int64_t Graph::ghosts() const {
+  return state_->prepared.local().csr.ghost_sources;
+}
+
+std::optional<Tensor> Graph::weights() const {
+  const std::optional<Array<double>>& weights = state_->prepared.local().weights;
+  if (!weights) {
+    return std::nullopt;
+  }
+  return Tensor(DType::float64, {weights->size()}, weights->buffer());
+}
+
+const GraphOrigin& Graph::origin() const {
+  return state_->origin;
+}
+
+DegreeSummary Graph::in_degrees() const {
+  return state_->runtime->collective(
+      [&] { return summarize(state_->runtime->comm, state_->prepared.in_degrees()); });
+}
+
+DegreeSummary Graph::out_degrees() const {
+  return state_->runtime->collective(
+      [&] { return summarize(state_->runtime->comm, state_->prepared.out_degrees()); });
+}
+
+} // namespace tiga

@@ -1,0 +1,140 @@
+#include "tiga/runtime.hpp"
+
+#include <thread>
+
+#include "api/launcher.hpp"
+#include "api/state.hpp"
+#include "storage/result_file.hpp"
+#include "transports/local/local_transport.hpp"
+
+namespace tiga {
+namespace {
+
+constexpr int most_threads = 4096;
+
+const RuntimeOptions& checked(const RuntimeOptions& options) {
+  if (options.threads < 0 || options.threads > most_threads) {
+    reject("the number of threads is {}, but must be from 1 to {}", options.threads, most_threads);
+  }
+  if (!(options.timeout_seconds > 0)) {
+    reject("the timeout is {} s, but must be positive", options.timeout_seconds);
+  }
+  return options;
+}
+
+} // namespace
+
+api::RuntimeState::RuntimeState(std::unique_ptr<comm::Transport> transport,
+                                const RuntimeOptions& options)
+    : comm(std::move(transport), options.timeout_seconds), threads(default_threads(comm)),
+      progress(options.progress) {
+  threads = options.threads > 0 ? options.threads : threads;
+  // The ranks have just met in default_threads, so their timelines start together.
+  if (options.trace) {
+    trace.start();
+  }
+}
+
+Runtime::Runtime(const RuntimeOptions& options)
+    : Runtime(
+          std::make_shared<api::RuntimeState>(api::connect(checked(options).transport), options)) {}
+
+Runtime::~Runtime() {
+  try {
+    if (std::uncaught_exceptions() > exceptions_at_start_ && !state_->all_know_last_error) {
+      state_->collective([&] { fail("rank {} left the job with an exception", rank()); });
+    }
+    close();
+  } catch (const std::exception&) {
+    return; // the other ranks have the error, and close() is the way to see it here
+  }
+}
+
+void Runtime::run_on_threads(int ranks, const std::function<void(Runtime&)>& body,
+                             const RuntimeOptions& options) {
+  if (ranks < 1 || ranks > most_threads) {
+    reject("the number of ranks is {}, but must be from 1 to {}", ranks, most_threads);
+  }
+  checked(options);
+  auto transports = transports::connect_local(ranks);
+  std::vector<std::exception_ptr> errors(ranks);
+  const auto run_rank = [&](int rank) {
+    try {
+      Runtime runtime(std::make_shared<api::RuntimeState>(std::move(transports[rank]), options));
+      runtime.state_->collective([&] { body(runtime); });
+      runtime.close();
+    } catch (...) {
+      errors[rank] = std::current_exception();
+    }
+  };
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(ranks);
+    for (int rank = 0; rank < ranks; ++rank) {
+      threads.emplace_back(run_rank, rank);
+    }
+  }
+  for (const std::exception_ptr& error : errors) {
+    if (error) {
+      std::rethrow_exception(error);
+    }
+  }
+}
+
+int Runtime::rank() const {
+  return state_->comm.rank();
+}
+
+int Runtime::size() const {
+  return state_->comm.size();
+}
+
+int Runtime::threads() const {
+  return state_->threads;
+}
+
+std::string_view Runtime::transport() const {
+  return state_->comm.transport_name();
+}
+
+bool Runtime::failed() const {
+  return state_->comm.failed();
+}
+
+Tensor Runtime::all_reduce(const Tensor& tensor, Fold fold) {
+  return state_->collective([&] {
+    const Buffer values = Buffer::copy_of(tensor.buffer().data(), tensor.buffer().size());
+    comm::all_reduce(state_->comm, values, Buffer::allocate(values.size()), tensor.dtype(), fold);
+    return Tensor(tensor.dtype(), tensor.shape(), values);
+  });
+}
+
+Tensor Runtime::all_gather(const Tensor& tensor) {
+  return state_->collective([&] {
+    Shape shape = tensor.shape();
+    shape.insert(shape.begin(), size());
+    return Tensor(tensor.dtype(), shape, comm::all_gather_bytes(state_->comm, tensor.buffer()));
+  });
+}
+
+void Runtime::agree(const std::function<void()>& step) {
+  state_->collective([&] { comm::agree(state_->comm, step); });
+}
+
+void Runtime::require_same(std::string_view what, std::string_view content) {
+  state_->collective([&] { comm::require_same(state_->comm, what, content); });
+}
+
+void Runtime::write_trace(const std::string& path) {
+  state_->collective([&] {
+    const std::string text = (rank() == 0 ? "{\"traceEvents\":[\n" : ",\n") +
+                             state_->trace.events(rank()) + (rank() + 1 == size() ? "\n]}\n" : "");
+    storage::write_text(state_->comm, path, text);
+  });
+}
+
+void Runtime::close() {
+  state_->comm.close();
+}
+
+} // namespace tiga

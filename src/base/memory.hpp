@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace tiga {
+
+/// Throws an input error if `bytes`, which a rank needs for `what`, are more than the machine has.
+/// It catches a size that was mistyped before the system has to kill something.
+void check_memory(std::int64_t bytes, std::string_view what);
+
+} // namespace tiga

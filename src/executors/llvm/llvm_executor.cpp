@@ -1,0 +1,196 @@
+#include "executors/llvm/llvm_executor.hpp"
+
+#include "base/numbers.hpp"
+#include "base/parallel.hpp"
+#include "base/rows.hpp"
+#include "executors/llvm/jit.hpp"
+#include "kernels/kernel.hpp"
+#include "passes/passes.hpp"
+
+namespace tiga::executors {
+namespace {
+
+using graph::Visit;
+using kernels::TableShape;
+using kernels::Word;
+using runtime::Phase;
+
+/// The blocks of a map. Their size depends on the items alone, since it shapes the folds.
+std::vector<Visit> visits_of_map(const ir::Program& program, const ir::Op& op, std::int64_t rows) {
+  constexpr std::int64_t block_elements = 1 << 14;
+  std::int64_t widest = 1;
+  for (const ir::Op& inner : op.regions[0].ops) {
+    widest = std::max(widest, program.tensor(inner.results[0]).item_size());
+  }
+  const std::int64_t block_rows = std::max<std::int64_t>(block_elements / widest, 64);
+  std::vector<Visit> visits;
+  for (std::int64_t first = 0; first < rows || visits.empty(); first += block_rows) {
+    visits.push_back({std::ssize(visits), first, std::min(first + block_rows, rows), 0, 1});
+  }
+  return visits;
+}
+
+class CompiledKernel final : public runtime::Kernel {
+public:
+  CompiledKernel(const ir::Program& program, const runtime::KernelRequest& request)
+      : layout_(request.layout), shape_(kernels::table_shape(program, *request.op)),
+        table_(shape_.size()) {
+    const ir::Op& op = *request.op;
+    const kernels::LoopFunction function = kernels::lower(program, op, layout_);
+    code_ = llvm::compile_for_host(function);
+    scratch_bytes_ = function.scratch_bytes;
+
+    set(Word::rows, request.rows);
+    if (layout_ == nullptr) {
+      map_visits_ = visits_of_map(program, op, request.rows);
+    } else {
+      describe_layout();
+      make_waiting_states(kernels::state_types(program, op), request.rows);
+    }
+    blocks_ = layout_ == nullptr ? std::ssize(map_visits_) : layout_->blocks;
+    const auto folds = ir::result_folds(op);
+    for (std::size_t result = 0; result < folds.size(); ++result) {
+      if (const std::optional<Fold> fold = folds[result]) {
+        const ir::TensorType& type = program.tensor(op.results[result]);
+        folded_.push_back({result, *fold, type, Buffer::allocate(blocks_ * type.item_bytes())});
+      }
+    }
+  }
+
+  void reserve_scratch(int threads) {
+    if (scratch_.size() < threads * scratch_bytes_) {
+      scratch_ = Buffer::allocate(threads * scratch_bytes_);
+    }
+  }
+
+  void launch(Phase phase, const runtime::KernelArguments& arguments,
+              FunctionRef<void()> between_blocks) override {
+    for (std::size_t index = 0; index < shape_.reads; ++index) {
+      point(TableShape::read(index), arguments.inputs[index].data);
+      point(TableShape::ghosts(index), arguments.inputs[index].ghosts);
+    }
+    for (std::size_t index = 0; index < shape_.results; ++index) {
+      point(shape_.result(index), arguments.results[index]);
+    }
+    for (const FoldedResult& result : folded_) {
+      point(shape_.result(result.index), result.by_block.data());
+    }
+    reserve_scratch(thread_count());
+    const std::vector<Visit>& visits = visits_of(phase);
+    parallel_for(std::ssize(visits), [&](std::int64_t visit, int thread) {
+      code_(table_.data(), &visits[visit], scratch_.data() + (thread * scratch_bytes_));
+      if (thread == 0) {
+        between_blocks();
+      }
+    });
+    if (phase != Phase::interior) {
+      for (const FoldedResult& result : folded_) {
+        fold_blocks(result, arguments.results[result.index]);
+      }
+    }
+  }
+
+private:
+  struct FoldedResult {
+    std::size_t index;
+    Fold fold;
+    ir::TensorType type;
+    Buffer by_block;
+  };
+
+  void set(Word word, std::int64_t number) { table_[TableShape::word(word)] = number; }
+  void point(std::size_t word, const void* to) {
+    table_[word] = reinterpret_cast<std::uintptr_t>(to);
+  }
+  void point(Word word, const void* to) { point(TableShape::word(word), to); }
+
+  void describe_layout() {
+    set(Word::edges, layout_->edges);
+    set(Word::owned_sources, layout_->owned_sources);
+    if (const auto* rows = std::get_if<graph::RowTables>(&layout_->tables)) {
+      point(Word::row_starts, rows->starts.data());
+      point(Word::sources, rows->sources.data());
+      return;
+    }
+    const auto& slices = std::get<graph::SliceTables>(layout_->tables);
+    point(Word::run_starts, slices.run_starts.data());
+    point(Word::runs, slices.runs.data());
+    point(Word::offsets, slices.offsets.data());
+    point(Word::segment_rows, slices.rows.data());
+    point(Word::patterns, slices.patterns.data());
+  }
+
+  void make_waiting_states(const std::vector<ir::TensorType>& types, std::int64_t rows) {
+    if (layout_->kind == graph::LayoutKind::rows || layout_->boundary.empty()) {
+      return;
+    }
+    for (const ir::TensorType& type : types) {
+      const std::size_t word = shape_.state(waiting_states_.size());
+      point(word, waiting_states_.emplace_back(touched_buffer(rows * type.item_bytes())).data());
+    }
+  }
+
+  const std::vector<Visit>& visits_of(Phase phase) const {
+    if (phase == Phase::whole) {
+      return map_visits_;
+    }
+    return phase == Phase::interior ? layout_->interior : layout_->boundary;
+  }
+
+  void fold_blocks(const FoldedResult& result, std::byte* total) const {
+    const std::size_t bytes = result.type.item_bytes();
+    const std::int64_t elements = result.type.item_size();
+    copy_bytes(total, result.by_block.data(), bytes);
+    for (std::int64_t block = 1; block < blocks_; ++block) {
+      fold_elements(result.fold, result.type.dtype, total, total,
+                    result.by_block.data() + (block * bytes), elements);
+    }
+  }
+
+  const graph::Layout* layout_;
+  TableShape shape_;
+  std::vector<std::uintptr_t> table_;
+  llvm::MachineCode code_ = nullptr;
+  std::vector<Visit> map_visits_;
+  std::int64_t blocks_ = 0;
+  std::vector<FoldedResult> folded_;
+  std::vector<Buffer> waiting_states_;
+  std::size_t scratch_bytes_ = 0;
+  Buffer scratch_;
+};
+
+class LlvmExecutor final : public runtime::Executor {
+public:
+  std::string_view name() const override { return "cpu-llvm-jit"; }
+
+  ir::Program transform(ir::Program program) const override {
+    return passes::optimize(std::move(program));
+  }
+
+  graph::LayoutKind choose_layout(const ir::Program& program, const ir::Op& apply,
+                                  bool repeated) const override {
+    return kernels::choose_layout(program, apply, repeated);
+  }
+
+  std::vector<std::unique_ptr<runtime::Kernel>>
+  compile(const ir::Program& program,
+          const std::vector<runtime::KernelRequest>& requests) const override {
+    std::vector<std::unique_ptr<runtime::Kernel>> kernels(requests.size());
+    const int threads = thread_count();
+    parallel_for(std::ssize(requests), [&](std::int64_t index, int) {
+      auto kernel = std::make_unique<CompiledKernel>(program, requests[index]);
+      kernel->reserve_scratch(threads);
+      kernels[index] = std::move(kernel);
+    });
+    return kernels;
+  }
+};
+
+} // namespace
+
+const runtime::Executor& llvm_executor() {
+  static const LlvmExecutor executor;
+  return executor;
+}
+
+} // namespace tiga::executors

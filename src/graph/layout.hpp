@@ -1,0 +1,105 @@
+#pragma once
+
+// Layouts: a rank's edges, arranged for one way of traversing them.
+//
+// A layout cuts the rows into blocks, which threads take one at a time. The blocks and the order of
+// the edges in them depend on the graph alone, so results do not depend on the threads. An edge's
+// place in a layout is its slot; there is no padding.
+
+#include <optional>
+#include <variant>
+
+#include "graph/csr.hpp"
+
+namespace tiga::graph {
+
+enum class LayoutKind : std::uint8_t {
+  rows,       ///< Row by row in edge order. A block that reads a ghost waits for the exchange.
+  split_rows, ///< Row by row, with the edges from owned sources apart from those from ghosts.
+  sliced,     ///< Split likewise, and in slices of rows that advance together. See SliceTables.
+};
+
+/// One call of a kernel. A split layout visits a block that reads ghosts twice: the first visit
+/// reduces the owned sources and does not finish, and the second resumes with the ghosts.
+struct Visit {
+  std::int64_t block;
+  std::int64_t first_row;
+  std::int64_t end_row;
+  std::int64_t resumes;
+  std::int64_t finishes;
+};
+
+struct RowTables {
+  /// A split layout has the rows twice: with their owned sources, and then with their ghosts.
+  Array<std::int64_t> starts;
+  Array<std::uint32_t> sources; ///< As in Csr, but a split layout counts its ghosts from 0.
+};
+
+inline constexpr int slice_lanes = 8;
+inline constexpr std::int64_t most_slice_block_rows = 1 << 16;
+
+enum class RunKind : std::uint8_t {
+  gathered, ///< Slices of `slice_lanes` segments. A segment is edges of one row from one tile.
+  single,   ///< The same with one segment a slice, for those that were left over.
+  shifted,  ///< Slices of consecutive rows, each of which reads one source further than the last.
+};
+
+/// Slices of one kind and length. Their slots are ordered by slice, then step, then lane.
+struct Run {
+  std::int64_t kind;
+  std::int64_t slices;
+  std::int64_t length;
+  std::int64_t first_slot;
+  std::int64_t rows;    ///< Where its rows start in `rows`; if shifted, its first row in the block.
+  std::int64_t sources; ///< The tile's first source; if shifted, where it starts in `patterns`.
+};
+
+/// Sources are cut into tiles of 65,536, which fit a core's cache and need only 16-bit offsets.
+struct SliceTables {
+  Array<std::int64_t> run_starts; ///< Two parts a block: the owned sources, and the ghosts.
+  Array<Run> runs;
+  Array<std::uint16_t> offsets;  ///< By slot: the source, within its tile.
+  Array<std::uint16_t> rows;     ///< By segment: the row, within its block.
+  Array<std::uint32_t> patterns; ///< The sources of the first row of each shifted run.
+};
+
+struct Layout {
+  LayoutKind kind = LayoutKind::rows;
+  std::int64_t edges = 0;
+  std::int64_t owned_sources = 0;
+  bool has_ghosts = false;
+  std::vector<Visit> interior; ///< What can run before the ghosts arrive.
+  std::vector<Visit> boundary;
+  std::variant<RowTables, SliceTables> tables;
+
+  /// The CSR position of the edge in each slot, if that was asked for and is not the slot itself.
+  std::optional<IndexArray> edge_ids;
+
+  std::int64_t blocks = 0;
+
+  /// Appends the visits of the next block.
+  void add_block(std::int64_t first_row, std::int64_t end_row, bool reads_ghosts);
+};
+
+/// New numbers for a square relation's nodes. With empty arrays nothing moves.
+struct Renumbering {
+  Array<std::uint32_t> old_rows;    ///< By new row.
+  Array<std::uint32_t> new_sources; ///< By old source. Owned sources stay owned.
+
+  bool moves() const { return !new_sources.empty(); }
+  std::int64_t old_row(std::int64_t row) const { return moves() ? old_rows[row] : row; }
+  std::uint32_t new_source(std::uint32_t old) const { return moves() ? new_sources[old] : old; }
+};
+
+struct LayoutRequest {
+  LayoutKind kind = LayoutKind::rows;
+  bool with_edge_ids = false;
+  /// Whether most sources are near their rows. Blocks are then small, each with a tile around it.
+  bool banded = false;
+  auto operator<=>(const LayoutRequest&) const = default;
+};
+
+/// The `rows` layout without renumbering shares the arrays of `csr`.
+Layout build_layout(const Csr& csr, const Renumbering& renumbering, const LayoutRequest& request);
+
+} // namespace tiga::graph

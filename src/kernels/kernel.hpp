@@ -1,0 +1,51 @@
+#pragma once
+
+#include "graph/layout.hpp"
+#include "ir/ir.hpp"
+#include "kernels/loop_ir.hpp"
+
+namespace tiga::kernels {
+
+/// The first words of a kernel's table. Each is a pointer or an int64.
+enum class Word : std::uint8_t {
+  rows,
+  edges,
+  owned_sources,
+  row_starts,
+  sources,
+  run_starts,
+  runs,
+  offsets,
+  segment_rows,
+  patterns,
+};
+
+/// Where the other words of a kernel's table are: the operation's reads with their ghosts, its
+/// results, and the reducer state of rows that wait for their ghosts. A folded result has an item
+/// for each block, and the caller folds those in order.
+struct TableShape {
+  std::size_t reads = 0;
+  std::size_t results = 0;
+  std::size_t states = 0;
+
+  static std::size_t word(Word which) { return static_cast<std::size_t>(which); }
+  static std::size_t read(std::size_t index) { return word(Word::patterns) + 1 + (2 * index); }
+  static std::size_t ghosts(std::size_t index) { return read(index) + 1; }
+  std::size_t result(std::size_t index) const { return read(reads) + index; }
+  std::size_t state(std::size_t index) const { return result(results) + index; }
+  std::size_t size() const { return state(states); }
+};
+
+TableShape table_shape(const ir::Program& program, const ir::Op& op);
+
+/// The types of an apply's reducer state. A map has none.
+std::vector<ir::TensorType> state_types(const ir::Program& program, const ir::Op& op);
+
+/// The layout that suits an apply. Only a `repeated` one earns back an expensive layout.
+graph::LayoutKind choose_layout(const ir::Program& program, const ir::Op& apply, bool repeated);
+
+/// A function that runs one graph::Visit of a map, or of an apply over `layout`. It depends on the
+/// kind of the layout and on whether it has ghosts, but not on any size.
+LoopFunction lower(const ir::Program& program, const ir::Op& op, const graph::Layout* layout);
+
+} // namespace tiga::kernels

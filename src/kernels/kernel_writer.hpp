@@ -1,0 +1,105 @@
+#pragma once
+
+#include "kernels/items.hpp"
+#include "kernels/kernel.hpp"
+
+namespace tiga::kernels {
+
+/// Whether every value in `regions` has one element, so that rows can share a vector.
+bool only_single_elements(const ir::Program& program, std::span<const ir::Region> regions);
+
+/// What all traversals share: the kernel's table, the reducer's algebra, and the results.
+class KernelWriter {
+public:
+  KernelWriter(const ir::Program& program, const ir::Op& op);
+  KernelWriter(const KernelWriter&) = delete;
+  KernelWriter& operator=(const KernelWriter&) = delete;
+
+  /// Where a field is: its own rows, and its ghosts if it is read at sources.
+  struct Field {
+    ir::Read read;
+    ir::TensorType type;
+    Reg data;
+    Reg ghosts;
+  };
+
+  /// The fields of graph::Visit.
+  struct Visit {
+    Reg block;
+    Reg first_row;
+    Reg end_row;
+    Reg resumes;
+    Reg finishes;
+  };
+
+  /// Gives the items of a field for the current edge or row.
+  using FieldReader = FunctionRef<Item(const Field&)>;
+
+  /// A pointer to each part of a reducer state, or to the first of an array of them.
+  using State = std::vector<Reg>;
+
+  LoopWriter& loops() { return loops_; }
+  ItemWriter& items() { return items_; }
+  const Visit& visit() const { return visit_; }
+  const std::vector<Field>& fields() const { return fields_; }
+  Reg pointer(Word word);
+  Reg integer(Word word);
+
+  /// Row `row` of an array of items of `type`, and with several lanes the rows after it.
+  Item item_at(Reg array, const ir::TensorType& type, Reg row, int lanes = 1);
+
+  State new_state(std::int64_t count);
+  /// The states in which rows wait between their two visits, by row.
+  const State& waiting_states() const { return waiting_; }
+  State state_at(const State& states, Reg index);
+  Items load_state(const State& state, int lanes = 1);
+  void store_state(const State& state, const Items& items, int lanes = 1);
+  Items identity();
+
+  /// Runs the edge function, stores its outputs at `slot`, and returns the lifted messages.
+  Items send(FieldReader reader, Reg slot);
+
+  /// `state = combine(state, right)`.
+  void combine_into(const State& state, const Items& right, int lanes = 1);
+
+  /// Finalizes the state of `row`, runs the node function and stores its outputs.
+  void finish_row(Reg row, const Items& state, int lanes = 1);
+
+  /// Runs `body` for the rows of the visit: `lanes` at a time, and the last few one by one.
+  void for_rows(int lanes, FunctionRef<void(Reg row, int lanes)> body);
+
+  /// Finishes each row of the visit, several at a time where that is possible.
+  void finish_rows(FunctionRef<Items(Reg row, int lanes)> state_of);
+
+  LoopFunction finish() &&;
+
+private:
+  struct Result {
+    ir::TensorType type;
+    std::optional<Fold> fold;
+    Reg data;
+    Reg running; ///< The fold so far, with a lane for each row of a vector.
+  };
+
+  Reg table_word(std::size_t index);
+  Items evaluate(const ir::Region& region, const Items& arguments, FieldReader reader);
+  Items evaluate(ir::ApplyRegion region, const Items& arguments);
+  void deliver(const Result& result, const Item& item, Reg position, int lanes);
+
+  const ir::Program& program_;
+  const ir::Op& op_;
+  LoopWriter loops_;
+  ItemWriter items_;
+  Visit visit_{};
+  std::vector<Field> fields_;
+  std::map<ir::ValueId, Item> parameters_;
+  std::vector<Result> results_;
+  std::size_t edge_outputs_ = 0;
+  std::vector<ir::TensorType> state_types_;
+  State waiting_;
+};
+
+void traverse_rows(KernelWriter& kernel, const graph::Layout& layout);
+void traverse_slices(KernelWriter& kernel);
+
+} // namespace tiga::kernels

@@ -1,0 +1,15 @@
+#include "ir/verifier.hpp"
+#include "passes/passes.hpp"
+
+namespace tiga::passes {
+
+ir::Program optimize(ir::Program program) {
+  program = remove_dead_code(std::move(program)); // so that nothing dead keeps a chain apart
+  program = fuse(std::move(program));
+  program = sink_constants(std::move(program));
+  program = remove_dead_code(std::move(program)); // what only fused operations read is not stored
+  ir::verify(program);
+  return program;
+}
+
+} // namespace tiga::passes

@@ -1,0 +1,258 @@
+#include "runtime/planner.hpp"
+
+#include "base/fail.hpp"
+#include "base/hash.hpp"
+#include "base/rows.hpp"
+#include "ir/text.hpp"
+
+namespace tiga::runtime {
+namespace {
+
+using ir::OpKind;
+using ir::ValueId;
+
+std::vector<int> count_uses(const ir::Program& program) {
+  std::vector<int> uses(program.types.size());
+  const auto count = [&](const ir::ValueIds& values) {
+    for (const ValueId value : values) {
+      ++uses[value];
+    }
+  };
+  count(program.body.yielded);
+  ir::walk(program.body, [&](const ir::Op& op) {
+    count(op.operands);
+    for (const ir::Region& region : op.regions) {
+      count(region.yielded);
+    }
+  });
+  return uses;
+}
+
+bool repeats_an_apply(const ir::Program& program) {
+  bool found = false;
+  for (const ir::Op& op : program.body.ops) {
+    for (const ir::Region& region : op.regions) {
+      ir::walk(region, [&](const ir::Op& inner) { found = found || inner.kind == OpKind::apply; });
+    }
+  }
+  return found;
+}
+
+void check_graphs(const ir::Program& program, const Graphs& graphs) {
+  std::size_t relations = 0;
+  for (std::size_t input = 0; input < program.input_names.size(); ++input) {
+    const std::string& name = program.input_names[input];
+    const auto* type = std::get_if<ir::RelationType>(&program.types[program.body.arguments[input]]);
+    if (type == nullptr) {
+      continue;
+    }
+    ++relations;
+    const auto graph = graphs.find(name);
+    if (graph == graphs.end()) {
+      reject("the program needs a graph named {}", excerpt(name));
+    }
+    if (const partition::LocalGraph& local = graph->second->local();
+        local.bipartite && type->sources == type->destinations) {
+      reject("the program needs a square graph as {}, but it has {} rows and {} columns",
+             excerpt(name), local.destinations.ownership().total(),
+             local.sources.ownership().total());
+    }
+  }
+  if (relations != graphs.size()) {
+    reject("the program takes {} graphs, but {} were given", relations, graphs.size());
+  }
+}
+
+} // namespace
+
+Planner::Planner(Plan& plan, const Executor& executor)
+    : plan_(plan), program_(plan.program_), executor_(executor), comm_(plan.environment_.comm),
+      signature_(hash_of(ir::print(program_, ir::Locations::hidden))), uses_(count_uses(program_)),
+      homes_(program_.types.size()), spaces_{{"", Rows{1}}}, open_(1) {}
+
+std::vector<KernelRequest> Planner::plan(const Graphs& graphs) {
+  comm::require_same(comm_, "the program", std::to_string(signature_));
+  comm::agree(comm_, [&] { check_graphs(program_, graphs); });
+  bind_relations(graphs);
+  const ir::Region& body = program_.body;
+  for (std::size_t input = 0; input < body.arguments.size(); ++input) {
+    if (!relations_.contains(body.arguments[input])) {
+      plan_input(body.arguments[input], program_.input_names[input]);
+    }
+  }
+  plan_region(body);
+  for (std::size_t output = 0; output < body.yielded.size(); ++output) {
+    plan_output(body.yielded[output], program_.output_names[output]);
+  }
+  plan_.tasks_ = std::move(open_[0].tasks);
+  plan_.outline_ = std::move(open_[0].outline);
+  return std::move(requests_);
+}
+
+void Planner::bind_relations(const Graphs& graphs) {
+  const bool repeats = repeats_an_apply(program_);
+  for (std::size_t input = 0; input < program_.input_names.size(); ++input) {
+    const ValueId value = program_.body.arguments[input];
+    if (const auto* type = std::get_if<ir::RelationType>(&program_.types[value])) {
+      PreparedGraph* graph = graphs.at(program_.input_names[input]);
+      const partition::NodeOrder& order = graph->node_order(repeats);
+      const graph::Csr& csr = graph->local().csr;
+      const IndexArray old_rows(order.renumbering.old_rows);
+      relations_[value] = {graph, &order};
+      spaces_[type->sources] = {csr.owned_sources, old_rows};
+      spaces_[type->destinations] = {csr.rows(), old_rows};
+      spaces_[type->edges] = {csr.edges()};
+    }
+  }
+}
+
+std::size_t Planner::bytes_of(ValueId value) const {
+  const ir::TensorType& type = program_.tensor(value);
+  return element_count({spaces_.at(type.space).count, type.item_size()}) * size_of(type.dtype);
+}
+
+Buffer* Planner::new_buffer(std::size_t bytes) {
+  return &plan_.buffers_.emplace_back(touched_buffer(bytes));
+}
+
+Buffer* Planner::new_home(ValueId value) {
+  homes_[value] = {new_buffer(bytes_of(value)), open_.size() - 1, true};
+  return homes_[value].buffer;
+}
+
+Buffer* Planner::copy_of(ValueId value) {
+  Buffer* copy = new_buffer(bytes_of(value));
+  add_task({TaskKind::copy, [copy, original = homes_[value].buffer] {
+              copy_bytes(copy->data(), original->data(), copy->size());
+            }});
+  return copy;
+}
+
+std::size_t Planner::add_task(Task task, std::string_view note, std::optional<std::size_t> depth) {
+  const std::size_t level = depth.value_or(open_.size() - 1);
+  OpenGraph& graph = open_[level];
+  graph.outline += fmt::format("{}{}{}{}\n", std::string(2 * level, ' '), name_of(task.kind),
+                               note.empty() ? "" : ": ", note);
+  graph.tasks.push_back(std::move(task));
+  return graph.tasks.size() - 1;
+}
+
+Plan::Port Planner::port_for(ValueId value, const std::string& name) {
+  const ir::TensorType& type = program_.tensor(value);
+  Shape shape = type.shape;
+  if (type.has_rows()) {
+    shape.insert(shape.begin(), spaces_.at(type.space).count);
+  }
+  return {name, type.dtype, shape, &plan_.buffers_.emplace_back()};
+}
+
+void Planner::plan_input(ValueId value, const std::string& name) {
+  const ir::TensorType& type = program_.tensor(value);
+  Buffer* given = plan_.inputs_.emplace_back(port_for(value, name)).buffer;
+  const IndexArray old_rows = spaces_.at(type.space).old_rows;
+  homes_[value] = {given};
+  if (!old_rows.empty()) {
+    add_task({TaskKind::copy,
+              [given, old_rows, renumbered = new_home(value), bytes = type.item_bytes()] {
+                gather_rows(renumbered->data(), given->data(), old_rows, bytes);
+              }},
+             name);
+  }
+}
+
+void Planner::plan_output(ValueId value, const std::string& name) {
+  const ir::TensorType& type = program_.tensor(value);
+  add_task({TaskKind::copy,
+            [output = plan_.outputs_.emplace_back(port_for(value, name)).buffer,
+             computed = homes_[value].buffer, old_rows = spaces_.at(type.space).old_rows,
+             bytes = type.item_bytes()] {
+              if (old_rows.empty()) {
+                copy_bytes(output->data(), computed->data(), output->size());
+              } else {
+                scatter_rows(output->data(), computed->data(), old_rows, bytes);
+              }
+            }},
+           name);
+}
+
+void Planner::plan_region(const ir::Region& region) {
+  for (const ir::Op& op : region.ops) {
+    if (op.kind == OpKind::apply) {
+      plan_apply(op);
+    } else if (op.is_loop()) {
+      plan_loop(op);
+    } else if (op.kind == OpKind::all_reduce) {
+      plan_all_reduce(op);
+    } else if (op.kind == OpKind::in_degree || op.kind == OpKind::out_degree) {
+      plan_degree(op);
+    } else {
+      add_task({TaskKind::map, launcher(make_call(op, nullptr), Phase::whole)},
+               ir::row_space(program_, op));
+    }
+  }
+}
+
+void Planner::plan_degree(const ir::Op& op) {
+  const BoundRelation& relation = relations_.at(op.operands[0]);
+  const Array<std::int64_t> degrees =
+      op.kind == OpKind::in_degree ? relation.graph->in_degrees() : relation.graph->out_degrees();
+  Buffer* buffer = &plan_.buffers_.emplace_back(degrees.buffer());
+  if (const IndexArray old_rows(relation.order->renumbering.old_rows); !old_rows.empty()) {
+    *buffer = Buffer::allocate(buffer->size());
+    gather_rows(buffer->data(), degrees.buffer().data(), old_rows, sizeof(std::int64_t));
+  }
+  homes_[op.results[0]] = {buffer};
+}
+
+void Planner::plan_all_reduce(const ir::Op& op) {
+  struct Part {
+    const Buffer* operand;
+    const Buffer* result;
+    std::size_t offset;
+  };
+  std::vector<Part> parts;
+  std::size_t bytes = 0;
+  for (std::size_t index = 0; index < op.operands.size(); ++index) {
+    parts.push_back({homes_[op.operands[index]].buffer, new_home(op.results[index]), bytes});
+    bytes += bytes_of(op.results[index]);
+  }
+  add_task({TaskKind::all_reduce,
+            [&comm = comm_, parts, values = new_buffer(bytes), scratch = new_buffer(bytes),
+             dtype = program_.tensor(op.results[0]).dtype, fold = op.attributes.fold()] {
+              for (const Part& part : parts) {
+                copy_bytes(values->data() + part.offset, part.operand->data(), part.result->size());
+              }
+              comm::all_reduce(comm, *values, *scratch, dtype, fold);
+              for (const Part& part : parts) {
+                copy_bytes(part.result->data(), values->data() + part.offset, part.result->size());
+              }
+            }});
+}
+
+std::shared_ptr<Planner::Call> Planner::make_call(const ir::Op& op, const graph::Layout* layout) {
+  auto call = std::make_shared<Call>();
+  call->kernel = requests_.size();
+  requests_.push_back({&op, spaces_.at(ir::row_space(program_, op)).count, layout});
+  for (const ir::Read& read : ir::reads_of(program_, op)) {
+    const bool by_slot = layout != nullptr && read.access == ir::Access::edge;
+    call->inputs.push_back(by_slot ? arranged(read.value, *layout) : homes_[read.value].buffer);
+  }
+  for (const ValueId result : op.results) {
+    call->results.push_back(new_home(result));
+  }
+  call->arguments.inputs.resize(call->inputs.size());
+  call->arguments.results.resize(call->results.size());
+  return call;
+}
+
+std::function<void()> Planner::launcher(std::shared_ptr<Call> call, Phase phase) {
+  return [&plan = plan_, call = std::move(call), phase] {
+    for (std::size_t index = 0; index < call->inputs.size(); ++index) {
+      call->arguments.inputs[index].data = call->inputs[index]->data();
+    }
+    std::ranges::transform(call->results, call->arguments.results.begin(), &Buffer::data);
+    plan.kernels_[call->kernel]->launch(phase, call->arguments, [&] { plan.scheduler_.drive(); });
+  };
+}
+
+} // namespace tiga::runtime

@@ -1,0 +1,90 @@
+#pragma once
+
+#include "runtime/halo_exchange.hpp"
+#include "runtime/plan.hpp"
+
+namespace tiga::runtime {
+
+/// Fills a Plan with the buffers and tasks of its program.
+class Planner {
+public:
+  Planner(Plan& plan, const Executor& executor);
+
+  /// Collective. Returns the kernels that the tasks expect, in order.
+  std::vector<KernelRequest> plan(const Graphs& graphs);
+
+private:
+  /// Where a value is kept.
+  struct Home {
+    Buffer* buffer = nullptr;
+    std::size_t depth = 0; ///< How many loops stand around its definition.
+    /// Whether a task fills it each time its region runs, so that a loop may take its memory.
+    bool refilled = false;
+  };
+
+  /// This rank's rows of a space. In a renumbered one, `old_rows` has the caller's row of each.
+  struct Rows {
+    std::int64_t count = 0;
+    IndexArray old_rows = {};
+  };
+
+  struct BoundRelation {
+    PreparedGraph* graph;
+    const partition::NodeOrder* order;
+  };
+
+  /// A launch, and the buffers from which its arguments are read each time.
+  struct Call {
+    std::size_t kernel = 0;
+    std::vector<const Buffer*> inputs;
+    std::vector<const Buffer*> results;
+    KernelArguments arguments;
+  };
+
+  /// A task graph under construction: the program's, or that of a loop around the current place.
+  struct OpenGraph {
+    TaskGraph tasks;
+    std::string outline;
+  };
+
+  void bind_relations(const Graphs& graphs);
+  void plan_input(ir::ValueId value, const std::string& name);
+  void plan_output(ir::ValueId value, const std::string& name);
+  void plan_region(const ir::Region& region);
+  void plan_degree(const ir::Op& op);
+  void plan_all_reduce(const ir::Op& op);
+  void plan_apply(const ir::Op& op);
+  void plan_loop(const ir::Op& op);
+
+  std::shared_ptr<Call> make_call(const ir::Op& op, const graph::Layout* layout);
+  std::function<void()> launcher(std::shared_ptr<Call> call, Phase phase);
+  const Buffer* arranged(ir::ValueId field, const graph::Layout& layout);
+  std::vector<Buffer*> take_initial_state(const ir::Op& loop);
+  OpenGraph plan_loop_region(const ir::Region& region, const std::vector<Buffer*>& state,
+                             FunctionRef<void()> finish);
+
+  std::size_t bytes_of(ir::ValueId value) const;
+  Buffer* new_buffer(std::size_t bytes);
+  Buffer* new_home(ir::ValueId value);
+  Buffer* copy_of(ir::ValueId value);
+  Plan::Port port_for(ir::ValueId value, const std::string& name);
+
+  /// Appends a task to the innermost open graph, or to the one at `depth`. Returns its position.
+  std::size_t add_task(Task task, std::string_view note = {},
+                       std::optional<std::size_t> depth = {});
+
+  Plan& plan_;
+  const ir::Program& program_;
+  const Executor& executor_;
+  comm::Communicator& comm_;
+  std::uint64_t signature_;
+  std::vector<int> uses_;
+  std::vector<Home> homes_;
+  std::map<std::string, Rows> spaces_;
+  std::map<ir::ValueId, BoundRelation> relations_;
+  std::map<std::pair<ir::ValueId, const graph::Layout*>, const Buffer*> arranged_;
+  std::vector<OpenGraph> open_;
+  std::vector<KernelRequest> requests_;
+};
+
+} // namespace tiga::runtime

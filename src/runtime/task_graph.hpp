@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+
+#include "comm/communicator.hpp"
+#include "runtime/trace.hpp"
+
+namespace tiga::runtime {
+
+enum class TaskKind : std::uint8_t {
+  pack,
+  exchange,
+  unpack,
+  interior,
+  boundary,
+  map,
+  all_reduce,
+  loop,
+  arrange, ///< Puts an edge field into a layout's order.
+  copy,    ///< Copies or renumbers an input, an output or a loop's state.
+};
+
+std::string_view name_of(TaskKind kind);
+
+struct Task {
+  TaskKind kind;
+  std::function<void()> start;
+  /// Completes the task. Without one, the task is complete when `start` returns.
+  comm::Transfer* event = nullptr;
+  /// Earlier tasks of the graph that must be complete first.
+  std::vector<std::size_t> after = {};
+};
+
+/// Tasks start in this order, which is the same on every rank, so collectives always meet. Tasks
+/// overlap where an earlier one has an event that a later one does not wait for.
+using TaskGraph = std::vector<Task>;
+
+/// Runs task graphs on the calling thread. A loop task runs its body on the same scheduler.
+class Scheduler {
+public:
+  Scheduler(comm::Communicator& comm, Trace& trace) : comm_(comm), trace_(trace) {}
+
+  void run(const TaskGraph& graph);
+
+  /// Moves the messages in flight along. Kernels call this between blocks.
+  void drive();
+
+  /// The time spent so far in arrange tasks that stand outside loops.
+  double arranging_seconds() const { return arranging_seconds_; }
+
+private:
+  struct Flight {
+    const Task* task;
+    double began;
+  };
+
+  comm::Communicator& comm_;
+  Trace& trace_;
+  std::vector<Flight> flights_;
+  int depth_ = 0;
+  double arranging_seconds_ = 0;
+};
+
+} // namespace tiga::runtime

@@ -1,0 +1,131 @@
+#include "storage/graph_source.hpp"
+
+#include <array>
+
+#include "base/hash.hpp"
+#include "base/names.hpp"
+#include "base/parallel.hpp"
+
+namespace tiga::storage {
+namespace {
+
+enum class Format : std::uint8_t { edge_list, matrix_market };
+
+/// Some formats would pass for an edge list, and be misread as one.
+void refuse_other_formats(const std::string& path) {
+  constexpr auto others = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {".graph", "METIS"},
+      {".mgraph", "METIS"},
+      {".metis", "METIS"},
+      {".gr", "DIMACS or PACE"},
+      {".h5", "HDF5"},
+      {".hdf5", "HDF5"},
+      {".gfg", "a Tiga store"},
+  });
+  for (const auto& [suffix, format] : others) {
+    if (content_suffix(path) == suffix) {
+      reject("by its name {} is {}, from which this version cannot read a graph; if it is an edge "
+             "list, say --format edgelist",
+             path, format);
+    }
+  }
+}
+
+Format format_of(TextSource& source, const std::string& chosen) {
+  if (chosen == "edgelist" || chosen == "mtx") {
+    return chosen == "mtx" ? Format::matrix_market : Format::edge_list;
+  }
+  if (!chosen.empty()) {
+    reject("the format {} is unknown; there are edgelist and mtx", excerpt(chosen));
+  }
+  refuse_other_formats(source.path());
+  const std::string start = lower_case(source.window(0, 64).substr(0, 64));
+  const bool banner = start.find("%matrixmarket") != std::string::npos;
+  return banner || content_suffix(source.path()) == ".mtx" ? Format::matrix_market
+                                                           : Format::edge_list;
+}
+
+/// Whether some edge and its reverse are both in the list. Beyond 262,144 edges a rank it looks at
+/// a sample of the pairs of vertices.
+bool has_both_directions(comm::Communicator& comm, const graph::EdgeList& edges) {
+  using Edge = std::array<std::uint64_t, 2>;
+  constexpr std::int64_t kept_per_rank = 1 << 18;
+  const std::uint64_t one_in =
+      1 + (comm::all_reduce(comm, edges.size(), Fold::sum) / (kept_per_rank * comm.size() + 1));
+  const std::uint64_t threshold = std::numeric_limits<std::uint64_t>::max() / one_in;
+  std::vector<Edge> kept;
+  std::vector<std::uint32_t> judges;
+  for (const graph::EdgeBatch& batch : edges.batches) {
+    for (std::int64_t index = 0; index < batch.size(); ++index) {
+      const Edge edge{batch.sources[index], batch.destinations[index]};
+      const std::uint64_t pair = mix(mix(std::min(edge[0], edge[1])), std::max(edge[0], edge[1]));
+      if (pair <= threshold && edge[0] != edge[1]) {
+        kept.push_back(edge);
+        judges.push_back(pair % comm.size());
+      }
+    }
+  }
+  const Grouping groups = group_by(Array<std::uint32_t>::copy_of(judges), comm.size());
+  const Array<Edge> mine =
+      comm::Route(comm, groups.counts).deliver(groups.arrange(Array<Edge>::copy_of(kept)));
+  std::ranges::sort(mine);
+  const bool found = std::ranges::any_of(mine, [&](const Edge& edge) {
+    return edge[0] < edge[1] && std::ranges::binary_search(mine, Edge{edge[1], edge[0]});
+  });
+  return comm::all_reduce<std::int32_t>(comm, found, Fold::max) != 0;
+}
+
+void make_undirected(comm::Communicator& comm, const std::string& name, LoadedGraph& loaded) {
+  comm::agree(comm, [&] {
+    if (loaded.graph.sources) {
+      reject("{} is not square, so it cannot be read as undirected", name);
+    }
+  });
+  std::vector<graph::EdgeBatch>& batches = loaded.graph.edges.batches;
+  if (has_both_directions(comm, loaded.graph.edges)) {
+    loaded.origin.warnings.push_back(fmt::format(
+        "{} has some edges in both directions already; as undirected, those count twice", name));
+  }
+  parallel_for(std::ssize(batches), [&](std::int64_t index, int) {
+    batches[index] = graph::with_reverse_edges(batches[index], 1);
+  });
+  loaded.origin.description += "; each edge also reversed";
+}
+
+} // namespace
+
+LoadedGraph load_graph(const GraphRequest& request, const std::string& name) {
+  const ReadOptions& options = request.options;
+  const auto refuse_edge_list_options = [&] {
+    comm::agree(request.comm, [&] {
+      if (!options.columns.empty() || !options.vertices.empty()) {
+        reject("--columns and --vertices are for edge lists, and {} is not one", name);
+      }
+    });
+  };
+  LoadedGraph loaded;
+  if (names_a_generator(name)) {
+    refuse_edge_list_options();
+    loaded = generate_graph(request, name);
+  } else {
+    TextSource source(request.comm, name);
+    Format format{};
+    comm::agree(request.comm, [&] { format = format_of(source, options.format); });
+    if (format == Format::matrix_market) {
+      refuse_edge_list_options();
+    }
+    loaded = format == Format::matrix_market ? read_matrix_market(request, source)
+                                             : read_edge_list(request, source);
+  }
+  comm::agree(request.comm, [&] {
+    if (loaded.graph.destinations.ownership().total() == 0) {
+      reject("{} has no vertices", name);
+    }
+  });
+  if (options.undirected) {
+    make_undirected(request.comm, name, loaded);
+  }
+  return loaded;
+}
+
+} // namespace tiga::storage

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "partition/local_graph.hpp"
+#include "storage/text_source.hpp"
+#include "tiga/progress.hpp"
+#include "tiga/read_options.hpp"
+
+namespace tiga::storage {
+
+struct GraphRequest {
+  comm::Communicator& comm;
+  const ReadOptions& options;
+  const Progress& progress;
+};
+
+struct LoadedGraph {
+  partition::UnplacedGraph graph;
+  GraphOrigin origin;
+};
+
+// All of these are collective, and leave each rank with a share of the edges.
+
+/// Reads or generates the graph that `name` stands for.
+LoadedGraph load_graph(const GraphRequest& request, const std::string& name);
+
+bool names_a_generator(std::string_view name);
+LoadedGraph generate_graph(const GraphRequest& request, const std::string& name);
+LoadedGraph read_edge_list(const GraphRequest& request, TextSource& source);
+LoadedGraph read_matrix_market(const GraphRequest& request, TextSource& source);
+
+} // namespace tiga::storage

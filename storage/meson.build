@@ -1,0 +1,21 @@
+library_sources += files(
+  'array_file.cpp',
+  'decompress.cpp',
+  'edge_list_file.cpp',
+  'field_file.cpp',
+  'generators.cpp',
+  'graph_source.cpp',
+  'line_scanner.cpp',
+  'matrix_market.cpp',
+  'npy.cpp',
+  'result_file.cpp',
+  'shared_file.cpp',
+  'table_head.cpp',
+  'table_reader.cpp',
+  'text_source.cpp',
+)
+
+hdf5 = dependency('hdf5-serial', 'hdf5', required: get_option('hdf5'), include_type: 'system')
+if hdf5.found()
+  modules += {'hdf5': {'sources': files('hdf5/hdf5_module.cpp'), 'dependency': hdf5}}
+endif

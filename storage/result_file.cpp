@@ -1,0 +1,254 @@
+#include "storage/result_file.hpp"
+
+#include <charconv>
+#include <cmath>
+#include <deque>
+
+#include <fmt/ranges.h>
+
+#include "base/fail.hpp"
+#include "base/numbers.hpp"
+#include "base/parallel.hpp"
+#include "storage/array_file.hpp"
+#include "storage/decompress.hpp"
+
+namespace tiga::storage {
+namespace {
+
+using partition::VertexSet;
+
+enum class Format : std::uint8_t { csv, text, hdf5 };
+
+Format format_of(const std::string& path) {
+  const std::string suffix = compression_suffix(path).empty() ? content_suffix(path) : "";
+  if (suffix == ".csv" || suffix == ".txt") {
+    return suffix == ".csv" ? Format::csv : Format::text;
+  }
+  if (suffix != ".h5" && suffix != ".hdf5") {
+    reject("cannot tell the format of the output {}: its name must end in .csv, .txt or .h5", path);
+  }
+  return Format::hdf5;
+}
+
+void on_rank_zero(comm::Communicator& comm, FunctionRef<void()> step) {
+  comm::agree(comm, [&] {
+    if (comm.rank() == 0) {
+      step();
+    }
+  });
+}
+
+/// Runs `write` on all ranks with a file that only rank 0 has, and then makes the file appear.
+void write_whole(comm::Communicator& comm, const std::string& path,
+                 FunctionRef<void(const AtomicFile*)> write) {
+  std::unique_ptr<AtomicFile> file;
+  on_rank_zero(comm, [&] { file = std::make_unique<AtomicFile>(path); });
+  write(file.get());
+  on_rank_zero(comm, [&] {
+    file->sync();
+    file->commit();
+  });
+}
+
+void write_pieces(comm::Communicator& comm, const std::string& path,
+                  FunctionRef<Buffer()> produce) {
+  write_whole(comm, path, [&](const AtomicFile* file) {
+    comm::funnel(comm, produce, [&](const Buffer& piece) {
+      file->write({reinterpret_cast<const char*>(piece.data()), piece.size()});
+    });
+  });
+}
+
+std::int64_t width_of(const Tensor& tensor) {
+  return element_count({tensor.shape().begin() + 1, tensor.shape().end()});
+}
+
+std::string csv_field(const std::string& text) {
+  if (text.find_first_of(",\"\r\n") == std::string::npos) {
+    return text;
+  }
+  std::string quoted = "\"";
+  for (const char letter : text) {
+    quoted.append(letter == '"' ? 2 : 1, letter);
+  }
+  return quoted + '"';
+}
+
+std::string csv_header(const Results& results) {
+  std::string header = "id";
+  for (const auto& [name, tensor] : results) {
+    for (std::int64_t column = 0; column < width_of(tensor); ++column) {
+      header +=
+          ',' + csv_field(tensor.shape().size() == 1 ? name : fmt::format("{}_{}", name, column));
+    }
+  }
+  return header + '\n';
+}
+
+constexpr std::int64_t longest_number = 25; // with its separator
+
+/// Floats get the fewest digits that read back as the same value.
+template <class T> char* print(char* to, T value) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (!std::isfinite(value)) {
+      const std::string_view infinity = value > 0 ? "Infinity" : "-Infinity";
+      return std::ranges::copy(std::isnan(value) ? "NaN" : infinity, to).out;
+    }
+  }
+  return std::to_chars(to, to + longest_number, +value).ptr;
+}
+
+/// Formats rows ahead of their turn to be written, on all threads and up to a bound.
+class RowFormatter {
+public:
+  RowFormatter(const Array<std::uint64_t>& ids, const Results& results, char separator)
+      : ids_(ids), separator_(separator) {
+    for (const auto& [name, tensor] : results) {
+      columns_.push_back({tensor.dtype(), tensor.buffer().data(), width_of(tensor)});
+      numbers_per_row_ += columns_.back().width;
+    }
+  }
+
+  void prepend(std::string_view text) {
+    ready_.push_front(Buffer::copy_of(text.data(), text.size()));
+  }
+
+  Buffer next() {
+    if (ready_.empty()) {
+      format_ahead();
+    }
+    if (ready_.empty()) {
+      return {};
+    }
+    Buffer piece = std::move(ready_.front());
+    ready_.pop_front();
+    return piece;
+  }
+
+private:
+  struct Columns {
+    DType dtype;
+    const std::byte* data;
+    std::int64_t width;
+  };
+
+  void format_ahead() {
+    constexpr std::int64_t numbers_per_piece = 1 << 18;
+    constexpr std::int64_t pieces_ahead = 16;
+    const std::int64_t piece_rows = divide_up(numbers_per_piece, numbers_per_row_);
+    const std::int64_t rows = std::min(ids_.size() - done_, pieces_ahead * piece_rows);
+    ready_.resize(divide_up(rows, piece_rows));
+    parallel_ranges(rows, piece_rows, [&](std::int64_t begin, std::int64_t end) {
+      ready_[begin / piece_rows] = format(done_ + begin, done_ + end);
+    });
+    done_ += rows;
+  }
+
+  Buffer format(std::int64_t begin, std::int64_t end) const {
+    const Array<char> text((end - begin) * numbers_per_row_ * longest_number);
+    char* to = text.data();
+    for (std::int64_t row = begin; row < end; ++row) {
+      to = print(to, ids_[row]);
+      for (const Columns& columns : columns_) {
+        with_type(columns.dtype, [&]<class T> {
+          const T* values = reinterpret_cast<const T*>(columns.data) + (row * columns.width);
+          for (const T value : std::span(values, columns.width)) {
+            *to = separator_;
+            to = print(to + 1, value);
+          }
+        });
+      }
+      *to++ = '\n';
+    }
+    return text.buffer().slice(0, to - text.data());
+  }
+
+  const Array<std::uint64_t>& ids_;
+  char separator_;
+  std::vector<Columns> columns_;
+  std::int64_t numbers_per_row_ = 1;
+  std::int64_t done_ = 0;
+  std::deque<Buffer> ready_;
+};
+
+void write_hdf5(comm::Communicator& comm, const VertexSet& vertices, const std::string& path,
+                const Results& results) {
+  using Element = DatasetWriter::Element;
+  write_whole(comm, path, [&](const AtomicFile* file) {
+    std::unique_ptr<DatasetWriter> writer;
+    on_rank_zero(comm, [&] { writer = Hdf5::load().create(file->draft_path(), path); });
+    const auto write = [&](const std::string& name, Element element, const Tensor& tensor) {
+      Shape shape = tensor.shape();
+      shape[0] = vertices.ownership().total();
+      on_rank_zero(comm, [&] { writer->create(name, element, shape); });
+      const std::size_t row_bytes = width_of(tensor) * size_of(tensor.dtype());
+      const std::size_t piece_bytes = round_up(std::size_t{16} << 20, row_bytes);
+      std::size_t done = 0;
+      const auto produce = [&] {
+        const std::size_t bytes = std::min(piece_bytes, tensor.buffer().size() - done);
+        return tensor.buffer().slice(std::exchange(done, done + bytes), bytes);
+      };
+      comm::funnel(comm, produce,
+                   [&](const Buffer& rows) { writer->append({rows.data(), rows.size()}); });
+    };
+    const Array<std::uint64_t>& ids = vertices.ids();
+    const bool huge = !ids.empty() && ids.back() > std::numeric_limits<std::int64_t>::max();
+    write("id",
+          comm::all_reduce<std::int32_t>(comm, huge, Fold::max) != 0 ? Element::uint64
+                                                                     : Element::int64,
+          Tensor(DType::int64, {ids.size()}, ids.buffer()));
+    for (const auto& [name, tensor] : results) {
+      write(name, static_cast<Element>(tensor.dtype()), tensor);
+    }
+    on_rank_zero(comm, [&] { writer->close(); });
+  });
+}
+
+} // namespace
+
+void check_writable(comm::Communicator& comm, const std::string& path) {
+  on_rank_zero(comm, [&] { AtomicFile::check(path); });
+}
+
+void check_results_path(comm::Communicator& comm, const std::string& path) {
+  on_rank_zero(comm, [&] {
+    if (format_of(path) == Format::hdf5) {
+      Hdf5::load();
+    }
+    AtomicFile::check(path);
+  });
+}
+
+void write_results(comm::Communicator& comm, const VertexSet& vertices, const std::string& path,
+                   const Results& results) {
+  Format format{};
+  std::string columns;
+  comm::agree(comm, [&] {
+    format = format_of(path);
+    for (const auto& [name, tensor] : results) {
+      if (tensor.shape().empty() || tensor.shape()[0] != vertices.ids().size() ||
+          width_of(tensor) == 0) {
+        reject("the result {} has the shape {}, but rank {} owns {} vertices", excerpt(name),
+               tensor.shape(), comm.rank(), vertices.ids().size());
+      }
+      columns += fmt::format("{} {} {};", name, name_of(tensor.dtype()), width_of(tensor));
+    }
+  });
+  comm::require_same(comm, "the results to write", columns);
+  if (format == Format::hdf5) {
+    write_hdf5(comm, vertices, path, results);
+    return;
+  }
+  RowFormatter formatter(vertices.ids(), results, format == Format::csv ? ',' : ' ');
+  if (format == Format::csv && comm.rank() == 0) {
+    formatter.prepend(csv_header(results));
+  }
+  write_pieces(comm, path, [&] { return formatter.next(); });
+}
+
+void write_text(comm::Communicator& comm, const std::string& path, std::string_view text) {
+  Buffer piece = Buffer::copy_of(text.data(), text.size());
+  write_pieces(comm, path, [&] { return std::exchange(piece, {}); });
+}
+
+} // namespace tiga::storage

@@ -1,0 +1,25 @@
+#pragma once
+
+// Files that all ranks contribute to and rank 0 writes, so they need no shared file system.
+// Everything here is collective, and a file appears whole or not at all.
+
+#include "partition/vertex_set.hpp"
+#include "tiga/tensor.hpp"
+
+namespace tiga::storage {
+
+using Results = std::vector<std::pair<std::string, Tensor>>;
+
+void check_writable(comm::Communicator& comm, const std::string& path);
+
+/// Also checks that the suffix names a format that this build can write.
+void check_results_path(comm::Communicator& comm, const std::string& path);
+
+/// Writes each vertex's id and results, in ascending order of ids.
+void write_results(comm::Communicator& comm, const partition::VertexSet& vertices,
+                   const std::string& path, const Results& results);
+
+/// Writes every rank's `text`, in rank order.
+void write_text(comm::Communicator& comm, const std::string& path, std::string_view text);
+
+} // namespace tiga::storage

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "base/file.hpp"
+#include "comm/communicator.hpp"
+
+namespace tiga::storage {
+
+/// Collective. Opens `path` on every rank, and makes sure by its size and a sampled hash that all
+/// of them see the same file. A pipe will do for one rank only.
+std::unique_ptr<File> open_shared(comm::Communicator& comm, const std::string& path);
+
+} // namespace tiga::storage

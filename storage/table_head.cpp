@@ -1,0 +1,80 @@
+#include "storage/table_head.hpp"
+
+#include "storage/line_scanner.hpp"
+
+namespace tiga::storage {
+namespace {
+
+constexpr std::size_t kept_comments = 32;
+
+bool is_header(const std::vector<std::string>& fields) {
+  return std::ranges::none_of(
+      fields, [](const std::string& field) { return LineScanner::parse_real(field).has_value(); });
+}
+
+/// The first of the usual separators that cuts `line` into fields that are not numbers run
+/// together.
+char separator_of(std::string_view line) {
+  // Names may have spaces in them, so a header that has tabs is cut at those alone.
+  if (const auto names = LineScanner::split(line, '\t');
+      names.size() > 1 && is_header(LineScanner::split(line, blanks))) {
+    return '\t';
+  }
+  const auto by_blanks = LineScanner::split(line, blanks);
+  if (by_blanks.size() > 1 && LineScanner::parse_id(by_blanks[0]) &&
+      LineScanner::parse_id(by_blanks[1])) {
+    return blanks;
+  }
+  for (const char separator : {';', ',', '|'}) {
+    if (line.find(separator) != std::string_view::npos) {
+      return separator;
+    }
+  }
+  return blanks;
+}
+
+} // namespace
+
+std::string_view TableHead::separator_name() const {
+  switch (table.separator) {
+  case '\t':
+    return "tabs";
+  case ';':
+    return "semicolons";
+  case ',':
+    return "commas";
+  case '|':
+    return "bars";
+  default:
+    return "spaces or tabs";
+  }
+}
+
+TableHead read_head(TextSource& source) {
+  TableHead head;
+  Table& table = head.table;
+  table.start = source.start();
+  TextPosition next = table.start;
+  while (const std::optional<std::string> line = source.read_line(next)) {
+    const bool first = head.names.empty();
+    table.separator = first ? separator_of(*line) : table.separator;
+    std::vector<std::string> fields = LineScanner::split(*line, table.separator);
+    while (!fields.empty() && fields.back().empty()) {
+      fields.pop_back();
+    }
+    if (fields.empty() && head.comments.size() < kept_comments) {
+      head.comments.push_back({*line, next.line - 1});
+    } else if (!fields.empty() && first && is_header(fields)) {
+      head.names = std::move(fields);
+      head.header_line = next.line - 1;
+    } else if (!fields.empty()) {
+      head.first_row = std::move(fields);
+      break;
+    }
+    table.start = next;
+  }
+  table.columns.resize(head.names.empty() ? head.first_row.size() : head.names.size());
+  return head;
+}
+
+} // namespace tiga::storage

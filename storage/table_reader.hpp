@@ -1,0 +1,89 @@
+#pragma once
+
+#include <limits>
+
+#include "storage/text_source.hpp"
+#include "tiga/progress.hpp"
+
+namespace tiga::storage {
+
+struct Column {
+  enum class Role : std::uint8_t { id, number, checked_number, ignored };
+
+  Role role = Role::ignored;
+  std::string label = {}; ///< What a message calls it.
+  std::uint64_t lowest = 0;
+  std::uint64_t highest = std::numeric_limits<std::uint64_t>::max();
+};
+
+/// The data lines of a text file, each of which has the same columns.
+struct Table {
+  TextPosition start;
+  char separator = ' ';
+  std::vector<Column> columns;
+};
+
+/// One rank's rows from one round.
+struct Rows {
+  std::int64_t first = 0; ///< How many rows of the file come before them.
+  std::int64_t count = 0;
+  std::vector<IndexArray> ids; ///< One for each id column.
+  Array<double> numbers;       ///< The number columns, row by row.
+};
+
+/// Reads a table on all ranks and threads. The text is cut into blocks of bytes, and each round
+/// gives the next block to each rank in turn, so rounds follow the order of graph::EdgeList.
+class TableReader {
+public:
+  static constexpr std::int64_t usual_block_bytes = 8 << 20;
+
+  TableReader(comm::Communicator& comm, TextSource& source, Table table, Progress progress = {},
+              std::int64_t block_bytes = usual_block_bytes);
+
+  /// Collective. The next round, or nothing after the last. The first bad line of the file is an
+  /// error on every rank.
+  std::optional<Rows> next();
+
+  /// The line of each row that next() returned last.
+  Array<std::int64_t> lines() const;
+
+  /// The rows that all ranks have read so far, and the last line.
+  std::int64_t total_rows() const { return total_rows_; }
+  std::int64_t last_line() const { return next_line_ - 1; }
+
+private:
+  struct Piece {
+    std::string_view text;
+    Array<std::uint64_t> ids; // row by row
+    Array<double> numbers;
+    std::uint64_t id_bits = 0;
+    std::int64_t rows = 0;
+    std::int64_t lines = 0;
+    std::string problem; // on the line after those
+  };
+
+  void read_block();
+  void parse(Piece& piece) const;
+  Rows join(std::int64_t first, std::int64_t count) const;
+
+  comm::Communicator& comm_;
+  TextSource& source_;
+  Table table_;
+  Progress progress_;
+  std::int64_t block_bytes_;
+  std::int64_t id_columns_;
+  std::int64_t number_columns_;
+
+  std::int64_t round_ = 0;
+  bool finished_ = false;
+  std::int64_t total_rows_ = 0;
+  std::int64_t next_line_;
+
+  std::string_view block_;
+  std::int64_t block_line_ = 0;
+  bool saw_end_ = false;
+  bool line_too_long_ = false;
+  std::vector<Piece> pieces_;
+};
+
+} // namespace tiga::storage
