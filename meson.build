@@ -16,7 +16,7 @@ add_project_arguments(
     '-Wshadow',
     '-ffp-contract=off', # the reference executor must round as the generated code does
     '-fno-semantic-interposition',
-    '-mpopcnt',
+    '-msse4.2', # with popcnt; generated code uses all that the host has
   ),
   language: 'cpp',
 )

@@ -25,7 +25,8 @@ Program heat_flow() {
     return Values{now + (0.02 * inflow)};
   };
   const WhileResults last = while_loop(1000, {start}, too_hot, step);
-  return builder.finish({{"steps", last.iterations}, {"heat", all_reduce(reduce_rows(last.state[0]))}});
+  return builder.finish(
+      {{"steps", last.iterations}, {"heat", all_reduce(reduce_rows(last.state[0]))}});
 }
 
 } // namespace
@@ -38,7 +39,8 @@ int main(int count, char** arguments) try {
   for (const std::uint64_t id : graph.owned_ids()) {
     temperature.push_back(id == 0 ? 1 : 0);
   }
-  const Tensors result = Executable(heat_flow(), graph).run({{"temperature", Tensor::of(temperature)}});
+  const Tensors result =
+      Executable(heat_flow(), graph).run({{"temperature", Tensor::of(temperature)}});
 
   if (runtime.rank() == 0) {
     std::cout << "cool after " << result.at("steps").at<int>() << " steps; the total heat is "

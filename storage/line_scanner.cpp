@@ -9,16 +9,8 @@
 namespace tiga::storage {
 namespace {
 
-bool is_line_end(char letter) {
-  return letter == '\n' || letter == '\r';
-}
-
 bool is_blank(char letter, char separator) {
   return letter == ' ' || (letter == '\t' && separator != '\t');
-}
-
-bool is_separator(char letter, char separator) {
-  return separator == blanks ? is_blank(letter, separator) : letter == separator;
 }
 
 const char* skip_blanks(const char* at, char separator) {
@@ -99,7 +91,7 @@ std::optional<double> LineScanner::parse_real(std::string_view text) {
 }
 
 std::vector<std::string> LineScanner::split(std::string_view line, char separator) {
-  const std::string padded = std::string(line) + '\n' + std::string(16, '\0');
+  const std::string padded = std::string(line) + '\n' + std::string(32, '\0');
   LineScanner scanner(std::string_view(padded).substr(0, line.size() + 1), separator);
   std::vector<std::string> fields;
   for (bool more = scanner.start_row(); more; more = scanner.next_field()) {

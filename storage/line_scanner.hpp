@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <bit>
 #include <charconv>
 #include <cstdint>
@@ -14,7 +15,15 @@ namespace tiga::storage {
 /// The separator that stands for any run of spaces and tabs.
 inline constexpr char blanks = ' ';
 
-/// Reads the fields of whole lines, which must be followed by 16 readable bytes. Fields may be
+inline bool is_line_end(char letter) {
+  return letter == '\n' || letter == '\r';
+}
+
+inline bool is_separator(char letter, char separator) {
+  return letter == separator || (letter == '\t' && separator == blanks);
+}
+
+/// Reads the fields of whole lines, which must be followed by 32 readable bytes. Fields may be
 /// quoted, and have blanks around them. A line is a comment if it starts with #, % or //.
 ///
 /// Each call has a quick path for bare digits, since that is what large files consist of.
@@ -41,19 +50,39 @@ public:
     return false;
   }
 
+  /// Reads on while lines are nothing but two ids of at most 16 digits with one separator, as all
+  /// lines of most large files are. It stores the ids in a row, and returns the number of lines.
+  std::int64_t bare_pairs(std::uint64_t* ids) {
+    // Copies, which stores to `ids` cannot change.
+    const char separator = separator_;
+    const char* const last = end_;
+    const char* at = at_;
+    std::int64_t count = 0;
+    for (; at < last; ++count) {
+      const Digits one = read_id(at);
+      const char* middle = at + one.count;
+      const Digits other = read_id(middle + 1);
+      const char* end = middle + 1 + other.count;
+      if (*end == '\r') {
+        ++end;
+      }
+      if (one.count == 0 || !is_separator(*middle, separator) || other.count == 0 || *end != '\n') {
+        break;
+      }
+      ids[2 * count] = one.value;
+      ids[(2 * count) + 1] = other.value;
+      at = end + 1;
+    }
+    at_ = at;
+    lines_ += count;
+    return count;
+  }
+
   /// The current field, if it is an integer from 0 to 2^64 - 1. Otherwise it stays current.
   std::optional<std::uint64_t> id() {
-    const Digits high = read_digits(at_);
-    std::uint64_t value = high.value;
-    const char* after = at_ + high.count;
-    if (high.count == 8) {
-      const Digits low = read_digits(after);
-      value = (value * power_of_ten(low.count)) + low.value;
-      after += low.count;
-    }
-    if (high.count > 0 && ends_field(*after)) {
-      at_ = after;
-      return value;
+    if (const Digits digits = read_id(at_); digits.count > 0 && ends_field(at_[digits.count])) {
+      at_ += digits.count;
+      return digits.value;
     }
     return convert_field(parse_id);
   }
@@ -78,7 +107,7 @@ public:
 
   /// After a field was read: moves to the next of the line, if there is one.
   bool next_field() {
-    if (*at_ == separator_ && is_digit(at_[1])) {
+    if (is_separator(*at_, separator_) && is_digit(at_[1])) {
       ++at_;
       return true;
     }
@@ -88,7 +117,7 @@ public:
   }
 
   void finish_line() {
-    while (*at_ != '\n' && *at_ != '\r') {
+    while (!is_line_end(*at_)) {
       ++at_;
     }
     at_ += at_[0] == '\r' && at_[1] == '\n' ? 2 : 1;
@@ -118,16 +147,13 @@ private:
   static bool is_digit(char letter) { return static_cast<unsigned char>(letter - '0') < 10; }
 
   bool ends_field(char letter) const {
-    return letter == separator_ || letter == '\n' || letter == '\r' ||
-           (letter == '\t' && separator_ == blanks);
+    return is_separator(letter, separator_) || is_line_end(letter);
   }
 
   static std::uint64_t power_of_ten(int exponent) {
-    std::uint64_t power = 1;
-    for (; exponent > 0; --exponent) {
-      power *= 10;
-    }
-    return power;
+    static constexpr std::array<std::uint32_t, 9> powers{
+        1, 10, 100, 1'000, 10'000, 100'000, 1'000'000, 10'000'000, 100'000'000};
+    return powers[exponent];
   }
 
   /// Up to eight digits at once: neighbouring bytes merge into pairs, then fours, then one number.
@@ -143,6 +169,16 @@ private:
     bytes = ((bytes * 10) + (bytes >> 8)) & 0x00ff00ff00ff00ff;
     bytes = ((bytes * 100) + (bytes >> 16)) & 0x0000ffff0000ffff;
     return {((bytes * 10000) + (bytes >> 32)) & 0xffffffff, count};
+  }
+
+  /// Up to sixteen digits.
+  static Digits read_id(const char* text) {
+    const Digits high = read_digits(text);
+    if (high.count < 8) [[likely]] {
+      return high;
+    }
+    const Digits low = read_digits(text + 8);
+    return {(high.value * power_of_ten(low.count)) + low.value, 8 + low.count};
   }
 
   template <class T> std::optional<T> convert_field(std::optional<T> (*parse)(std::string_view)) {

@@ -1,5 +1,7 @@
 #include "storage/table_reader.hpp"
 
+#include <numeric>
+
 #include "base/numbers.hpp"
 #include "base/parallel.hpp"
 #include "comm/collectives.hpp"
@@ -12,6 +14,10 @@ using Role = Column::Role;
 
 constexpr std::int64_t piece_bytes = 1 << 18;
 constexpr std::size_t npos = std::string_view::npos;
+
+bool takes_any_id(const Column& column) {
+  return column.role == Role::id && column.lowest == 0 && column.highest == Column().highest;
+}
 
 std::string bad_field(const Column& column, std::string_view field) {
   if (field.empty()) {
@@ -91,7 +97,17 @@ void TableReader::parse(Piece& piece) const {
     piece.problem = std::move(problem);
     piece.lines = scanner.lines();
   };
-  for (; scanner.start_row(); ++rows) {
+  const bool any_pair = columns.size() == 2 && std::ranges::all_of(columns, takes_any_id);
+  for (;; ++rows) {
+    if (any_pair) {
+      const std::int64_t pairs = scanner.bare_pairs(ids);
+      id_bits = std::reduce(ids, ids + (2 * pairs), id_bits, std::bit_or());
+      ids += 2 * pairs;
+      rows += pairs;
+    }
+    if (!scanner.start_row()) {
+      break;
+    }
     for (const Column& column : columns) {
       if (&column != columns.data() && !scanner.next_field()) {
         stop(wrong_length(columns.size(), std::to_string(&column - columns.data())));

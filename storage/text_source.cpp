@@ -3,17 +3,14 @@
 #include <cstring>
 
 #include "base/parallel.hpp"
+#include "storage/line_scanner.hpp"
 #include "storage/shared_file.hpp"
 
 namespace tiga::storage {
 namespace {
 
 constexpr std::int64_t least_read = 1 << 16;
-constexpr std::int64_t padding = 17; // a line end, and what a scanner may read past it
-
-bool is_line_end(char letter) {
-  return letter == '\n' || letter == '\r';
-}
+constexpr std::int64_t padding = 33; // a line end, and what a scanner may read past it
 
 } // namespace
 

@@ -31,7 +31,7 @@ public:
   bool is_rereadable() const { return file_->size().has_value(); }
 
   /// At least `length` bytes from `offset`, unless the text ends sooner. `offset` may not go back.
-  /// The view is valid until the next call, and 16 more bytes can be read after it.
+  /// The view is valid until the next call, and 32 more bytes can be read after it.
   std::string_view window(std::int64_t offset, std::int64_t length);
 
   /// Whether the last window reaches the end of the text.

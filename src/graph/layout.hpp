@@ -36,25 +36,28 @@ struct RowTables {
 };
 
 inline constexpr int slice_lanes = 8;
-inline constexpr std::int64_t most_slice_block_rows = 1 << 16;
+inline constexpr std::int64_t most_slice_block_rows = 1 << 15;
 
 enum class RunKind : std::uint8_t {
   gathered, ///< Slices of `slice_lanes` segments. A segment is edges of one row from one tile.
   single,   ///< The same with one segment a slice, for those that were left over.
   shifted,  ///< Slices of consecutive rows, each of which reads one source further than the last.
+  warm,     ///< No edges: `length` sources that the next runs read most of, to be prefetched.
 };
 
 /// Slices of one kind and length. Their slots are ordered by slice, then step, then lane.
 struct Run {
-  std::int64_t kind;
-  std::int64_t slices;
-  std::int64_t length;
-  std::int64_t first_slot;
-  std::int64_t rows;    ///< Where its rows start in `rows`; if shifted, its first row in the block.
-  std::int64_t sources; ///< The tile's first source; if shifted, where it starts in `patterns`.
+  std::int64_t kind = 0;
+  std::int64_t slices = 0;
+  std::int64_t length = 0;
+  std::int64_t first_slot = 0;
+  std::int64_t rows =
+      0; ///< Where its rows start in `rows`; if shifted, its first row in the block.
+  std::int64_t sources = 0; ///< The tile's first source; if shifted, where it starts in `patterns`.
 };
 
-/// Sources are cut into tiles of 65,536, which fit a core's cache and need only 16-bit offsets.
+/// A block's sources are cut into tiles of at most 65,536, which fit a core's cache and need only
+/// 16-bit offsets.
 struct SliceTables {
   Array<std::int64_t> run_starts; ///< Two parts a block: the owned sources, and the ghosts.
   Array<Run> runs;
@@ -94,7 +97,7 @@ struct Renumbering {
 struct LayoutRequest {
   LayoutKind kind = LayoutKind::rows;
   bool with_edge_ids = false;
-  /// Whether most sources are near their rows. Blocks are then small, each with a tile around it.
+  /// Whether most sources are near their rows. Blocks can then be small.
   bool banded = false;
   auto operator<=>(const LayoutRequest&) const = default;
 };

@@ -9,11 +9,21 @@
 namespace tiga::graph {
 namespace {
 
-constexpr int tile_bits = 16;
-constexpr std::int64_t tile_size = 1 << tile_bits;
+constexpr int offset_bits = 16;
+
+/// Tiles are made of whole pages of sources.
+constexpr std::int64_t page_size = 1 << 10;
+constexpr std::int64_t widest_tile_pages = (1 << offset_bits) / page_size;
 
 /// A longer stretch of a row is cut up, which also spreads a hub over the lanes of a slice.
-constexpr std::uint32_t longest_segment = 32;
+constexpr std::uint32_t longest_segment = 64;
+
+struct Tile {
+  std::int64_t first_page;
+  std::int64_t end_page;
+  std::uint32_t first_entry;
+  std::uint32_t end_entry;
+};
 
 /// A block's share of the tables whose size is not known in advance.
 struct BlockTables {
@@ -30,26 +40,23 @@ public:
          std::uint16_t* offsets)
       : csr_(&csr), renumbering_(&renumbering), offsets_(offsets),
         edge_ids_(layout.edge_ids ? &*layout.edge_ids : nullptr),
-        owned_tiles_(divide_up(csr.owned_sources, tile_size) + 1) {}
+        owned_pages_(divide_up(csr.owned_sources, page_size)) {}
 
-  BlockTables build(const Block& block, bool banded) {
+  BlockTables build(const Block& block) {
     if (block.end_edge - block.first_edge > std::numeric_limits<std::uint32_t>::max()) {
       reject("a vertex has more than 2^32 edges, which is the limit of a loop");
     }
     out_ = {};
     block_ = block;
     slot_ = block.first_edge;
-    // In a banded graph the tiles are shifted so that one of them is centred on the block.
-    const std::int64_t centre = (block.first_row + block.end_row) / 2;
-    bias_ = banded ? (tile_size + (tile_size / 2) - (centre % tile_size)) % tile_size : 0;
-
     take_shifted_runs();
+    count_by_page();
+    choose_tiles();
     sort_by_tile();
-    for (std::int64_t tile = 0; tile + 1 < std::ssize(tile_starts_); ++tile) {
-      if (tile_starts_[tile] < tile_starts_[tile + 1]) {
-        add_tile(tile);
-      }
-      out_.owned_runs = tile < owned_tiles_ ? std::ssize(out_.runs) : out_.owned_runs;
+    for (const Tile& tile : tiles_) {
+      add_warming_runs(tile);
+      add_segments(tile);
+      out_.owned_runs = tile.first_page < owned_pages_ ? std::ssize(out_.runs) : out_.owned_runs;
     }
     return std::move(out_);
   }
@@ -81,6 +88,7 @@ private:
         loose_rows_.push_back(first);
       }
     }
+    out_.owned_runs = std::ssize(out_.runs);
   }
 
   void add_shifted_run(std::int64_t first_row, std::int64_t slices) {
@@ -101,17 +109,16 @@ private:
     slot_ += slots;
   }
 
-  /// Puts the loose rows' edges into `entries_`, by tile and then by row.
-  void sort_by_tile() {
+  /// Puts the loose rows' sources into `keys_`, in which the ghosts start a page of their own.
+  void count_by_page() {
     const auto owned = static_cast<std::uint32_t>(csr_->owned_sources);
-    const auto owned_bias = static_cast<std::uint32_t>(bias_);
-    const auto ghost_bias = static_cast<std::uint32_t>((owned_tiles_ * tile_size) - owned);
+    const auto gap = static_cast<std::uint32_t>((owned_pages_ * page_size) - owned);
     const std::uint32_t* new_sources = renumbering_->new_sources.data();
     const std::size_t edges = block_.end_edge - slot_;
     keys_.resize(std::max(keys_.size(), edges + 1));
     entries_.resize(keys_.size());
     entry_ids_.resize(edge_ids_ != nullptr ? keys_.size() : 0);
-    tile_starts_.assign(owned_tiles_ + divide_up(csr_->ghost_sources, tile_size) + 1, 0);
+    page_edges_.assign(owned_pages_ + divide_up(csr_->ghost_sources, page_size), 0);
 
     std::uint32_t* key = keys_.data();
     for (const std::int64_t row : loose_rows_) {
@@ -121,23 +128,53 @@ private:
     }
     for (std::uint32_t& source : std::span(keys_.data(), edges)) {
       source = new_sources != nullptr ? new_sources[source] : source;
-      source += source < owned ? owned_bias : ghost_bias;
+      source += source < owned ? 0 : gap;
     }
     for (const std::uint32_t source : std::span(keys_.data(), edges)) {
-      ++tile_starts_[(source >> tile_bits) + 1];
+      ++page_edges_[source / page_size];
     }
-    std::partial_sum(tile_starts_.begin(), tile_starts_.end(), tile_starts_.begin());
+  }
 
-    std::vector<std::uint32_t> cursors = tile_starts_;
-    key = keys_.data();
+  /// A tile starts at the first page that is read, so one tile often spans a band of a mesh.
+  void choose_tiles() {
+    tiles_.clear();
+    tile_of_page_.resize(page_edges_.size());
+    for (std::int64_t page = 0; page < std::ssize(page_edges_); ++page) {
+      if (page_edges_[page] == 0) {
+        continue;
+      }
+      if (tiles_.empty() || page - tiles_.back().first_page >= widest_tile_pages ||
+          (tiles_.back().first_page < owned_pages_ && page >= owned_pages_)) {
+        const std::uint32_t entry = tiles_.empty() ? 0 : tiles_.back().end_entry;
+        tiles_.push_back({page, page, entry, entry});
+      }
+      tiles_.back().end_page = page + 1;
+      tiles_.back().end_entry += page_edges_[page];
+      tile_of_page_[page] = tiles_.size() - 1;
+    }
+  }
+
+  /// Puts the loose rows' edges into `entries_`, by tile and then by row.
+  void sort_by_tile() {
+    struct Cursor {
+      std::uint32_t entry;
+      std::uint32_t first_key;
+    };
+    std::vector<Cursor> cursors;
+    cursors.reserve(tiles_.size());
+    for (const Tile& tile : tiles_) {
+      cursors.push_back(
+          {tile.first_entry, static_cast<std::uint32_t>(tile.first_page * page_size)});
+    }
+    const std::uint32_t* key = keys_.data();
     for (const std::int64_t row : loose_rows_) {
       const std::int64_t old = renumbering_->old_row(row);
-      const auto row_bits = static_cast<std::uint32_t>(row - block_.first_row) << tile_bits;
+      const auto row_bits = static_cast<std::uint32_t>(row - block_.first_row) << offset_bits;
       const std::int64_t end = csr_->row_starts[old + 1];
-      for (std::int64_t edge = csr_->row_starts[old]; edge < end; ++edge) {
-        const std::uint32_t source = *key++;
-        const std::uint32_t place = cursors[source >> tile_bits]++;
-        entries_[place] = row_bits | (source % tile_size);
+      for (std::int64_t edge = csr_->row_starts[old]; edge < end; ++edge, ++key) {
+        Cursor& cursor = cursors[tile_of_page_[*key / page_size]];
+        const std::uint32_t place = cursor.entry++;
+        entries_[place] = row_bits | (*key - cursor.first_key);
         if (edge_ids_ != nullptr) {
           entry_ids_[place] = edge;
         }
@@ -145,15 +182,35 @@ private:
     }
   }
 
-  void add_tile(std::int64_t tile) {
+  std::int64_t first_source_of(std::int64_t page) const {
+    return (page < owned_pages_ ? page : page - owned_pages_) * page_size;
+  }
+
+  /// Pages of which most cache lines will be read come faster in order than on demand.
+  void add_warming_runs(const Tile& tile) {
+    constexpr std::uint32_t enough = page_size / 8;
+    for (std::int64_t page = tile.first_page; page < tile.end_page; ++page) {
+      const std::int64_t first = page;
+      while (page < tile.end_page && page_edges_[page] >= enough) {
+        ++page;
+      }
+      if (page > first) {
+        out_.runs.push_back({.kind = static_cast<std::int64_t>(RunKind::warm),
+                             .length = (page - first) * page_size,
+                             .sources = first_source_of(first)});
+      }
+    }
+  }
+
+  void add_segments(const Tile& tile) {
     // The keys are spent, so their array takes the places where a new row starts.
     std::uint32_t* row_starts = keys_.data();
-    const std::uint32_t end = tile_starts_[tile + 1];
+    const std::uint32_t end = tile.end_entry;
     std::size_t rows = 1;
-    row_starts[0] = tile_starts_[tile];
+    row_starts[0] = tile.first_entry;
     for (std::uint32_t entry = row_starts[0] + 1; entry < end; ++entry) {
       row_starts[rows] = entry;
-      rows += (entries_[entry] ^ entries_[entry - 1]) >= tile_size ? 1 : 0;
+      rows += (entries_[entry] ^ entries_[entry - 1]) >> offset_bits != 0 ? 1 : 0;
     }
     row_starts[rows] = end;
 
@@ -165,8 +222,7 @@ private:
       segments_[row_starts[row + 1] - start].push_back(start);
     }
 
-    const std::int64_t first_source =
-        tile < owned_tiles_ ? (tile * tile_size) - bias_ : (tile - owned_tiles_) * tile_size;
+    const std::int64_t first_source = first_source_of(tile.first_page);
     for (std::uint32_t length = longest_segment; length > 0; --length) {
       const std::span<const std::uint32_t> starts = segments_[length];
       const std::size_t whole = starts.size() / slice_lanes * slice_lanes;
@@ -188,8 +244,9 @@ private:
                          first_segment, first_source});
     out_.rows.resize(first_segment + starts.size());
     const std::uint32_t* entries = entries_.data();
-    std::ranges::transform(starts, out_.rows.begin() + first_segment,
-                           [entries](std::uint32_t start) { return entries[start] >> tile_bits; });
+    std::ranges::transform(
+        starts, out_.rows.begin() + first_segment,
+        [entries](std::uint32_t start) { return entries[start] >> offset_bits; });
     const auto in_slot_order = [&](const auto* from, auto* to) {
       for (std::size_t slice = 0; slice < starts.size(); slice += lanes) {
         for (std::uint32_t step = 0; step < length; ++step) {
@@ -210,18 +267,19 @@ private:
   const Renumbering* renumbering_;
   std::uint16_t* offsets_;
   const IndexArray* edge_ids_;
-  std::int64_t owned_tiles_;
+  std::int64_t owned_pages_;
 
   Block block_;
-  std::int64_t bias_ = 0;
   std::int64_t slot_ = 0;
   BlockTables out_;
 
   std::vector<std::int64_t> loose_rows_;
-  std::vector<std::uint32_t> keys_;    // tile and offset
+  std::vector<std::uint32_t> keys_;
   std::vector<std::uint32_t> entries_; // row and offset
   std::vector<std::int64_t> entry_ids_;
-  std::vector<std::uint32_t> tile_starts_;
+  std::vector<std::uint32_t> page_edges_;
+  std::vector<std::uint32_t> tile_of_page_;
+  std::vector<Tile> tiles_;
   std::array<std::vector<std::uint32_t>, longest_segment + 1> segments_; // their starts, by length
 };
 
@@ -271,7 +329,7 @@ void fill_slices(Layout& layout, const Csr& csr, const Renumbering& renumbering,
   std::vector<BlockTables> built(blocks.size());
   std::vector slicers(thread_count(), Slicer(csr, renumbering, layout, tables.offsets.data()));
   parallel_for(std::ssize(blocks), [&](std::int64_t index, int thread) {
-    built[index] = slicers[thread].build(blocks[index], request.banded);
+    built[index] = slicers[thread].build(blocks[index]);
   });
   slicers.clear();
   join_blocks(built, tables);

@@ -5,6 +5,8 @@
 
 namespace tiga::kernels {
 
+inline constexpr std::int64_t cache_line = 64;
+
 /// Whether every value in `regions` has one element, so that rows can share a vector.
 bool only_single_elements(const ir::Program& program, std::span<const ir::Region> regions);
 

@@ -10,7 +10,6 @@ using ir::ScalarOp;
 
 constexpr std::int64_t prefetch_distance = 12; // edges
 constexpr std::int64_t most_prefetched_bytes = 512;
-constexpr std::int64_t cache_line = 64;
 
 class RowTraversal {
 public:

@@ -14,6 +14,9 @@ using graph::RunKind;
 using graph::slice_lanes;
 using ir::ScalarOp;
 
+/// The processor's own prefetcher does not run far enough ahead to fill a core's bandwidth.
+constexpr std::int64_t prefetch_slots = 512;
+
 class SliceTraversal {
 public:
   explicit SliceTraversal(KernelWriter& kernel)
@@ -71,6 +74,23 @@ private:
     return loops_.choose(visit_.resumes, field.ghosts, field.data);
   }
 
+  void prefetch_stream(Reg array, Reg slot, std::size_t bytes_each) {
+    const Reg ahead = loops_.add(slot, loops_.index(prefetch_slots));
+    loops_.prefetch(loops_.advance(array, ahead, bytes_each));
+  }
+
+  void warm_sources(const Run& run) {
+    for (const Field& field : kernel_.fields()) {
+      if (field.read.access == ir::Access::source) {
+        const auto bytes = static_cast<std::int64_t>(field.type.item_bytes());
+        loops_.loop(run.sources, loops_.add(run.sources, run.length), cache_line / bytes,
+                    [&](Reg source) {
+                      loops_.prefetch(loops_.advance(source_array(field), source, bytes));
+                    });
+      }
+    }
+  }
+
   void reduce_run(Reg record) {
     const auto number = [&](std::int64_t offset) {
       return loops_.load(loops_.advance(record, offset), DType::int64);
@@ -79,9 +99,12 @@ private:
     const Run run{number(offsetof(graph::Run, slices)), number(offsetof(graph::Run, length)),
                   number(offsetof(graph::Run, first_slot)), number(offsetof(graph::Run, rows)),
                   number(offsetof(graph::Run, sources))};
+    const auto is = [&](RunKind which) {
+      return loops_.scalar(ScalarOp::equal, {kind, loops_.index(static_cast<std::int64_t>(which))});
+    };
+    loops_.when(is(RunKind::warm), [&] { warm_sources(run); });
     for (const RunKind which : {RunKind::gathered, RunKind::single, RunKind::shifted}) {
-      const Reg wanted = loops_.index(static_cast<std::int64_t>(which));
-      loops_.when(loops_.scalar(ScalarOp::equal, {kind, wanted}), [&] {
+      loops_.when(is(which), [&] {
         const int lanes = which == RunKind::single ? 1 : slice_lanes;
         loops_.loop(loops_.index(0), loops_.scale(run.slices, lanes), lanes, [&](Reg segment) {
           if (which == RunKind::shifted) {
@@ -109,6 +132,11 @@ private:
         loops_.add(run.first_slot, loops_.scalar(ScalarOp::multiply, {segment, run.length}));
     loops_.loop(loops_.index(0), run.length, 1, [&](Reg step) {
       const Reg slot = loops_.add(first_slot, loops_.scale(step, lanes));
+      for (const Field& field : kernel_.fields()) {
+        if (field.read.access == ir::Access::edge) {
+          prefetch_stream(field.data, slot, field.type.item_bytes());
+        }
+      }
       const auto read = [&](const Field& field) {
         if (field.read.access == ir::Access::edge) {
           return kernel_.item_at(field.data, field.type, slot, lanes);
@@ -139,6 +167,7 @@ private:
       return gather(block, field.type, segment_rows_, first_segment, lanes);
     };
     reduce_steps(run, segment, lanes, state, read_row, [&](const Field& field, Reg, Reg slot) {
+      prefetch_stream(offsets_, slot, 2);
       const Reg tile = loops_.advance(source_array(field), run.sources, field.type.item_bytes());
       return gather(tile, field.type, offsets_, slot, lanes);
     });

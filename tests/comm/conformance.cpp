@@ -51,7 +51,8 @@ void check_batches_in_flight(comm::Communicator& comm) {
   for (int batch = 0; batch < 3; ++batch) {
     const comm::Message send{next, Array<int>(batch, comm.rank() + batch).buffer()};
     const comm::Message receive{previous, arrived.emplace_back(batch).buffer()};
-    transfers.emplace_back(comm.make_transfer())->start({&send, 1}, {&receive, 1}, comm.enter_call(0));
+    transfers.emplace_back(comm.make_transfer())
+        ->start({&send, 1}, {&receive, 1}, comm.enter_call(0));
   }
   for (int batch = 2; batch >= 0; --batch) {
     comm.wait(*transfers[batch]);
@@ -91,8 +92,8 @@ void fall_out_of_step(comm::Communicator& comm, std::string_view how) {
   }
   if (!odd_one || how != "skip") {
     const Array<double> values(odd_one && how == "size" ? 3 : 2, 1);
-    comm::all_reduce(comm, values.buffer(), Buffer::allocate(values.buffer().size()), DType::float64,
-                     odd_one && how == "call" ? Fold::max : Fold::sum);
+    comm::all_reduce(comm, values.buffer(), Buffer::allocate(values.buffer().size()),
+                     DType::float64, odd_one && how == "call" ? Fold::max : Fold::sum);
   }
   comm.close();
 }

@@ -129,7 +129,8 @@ TEST_CASE("the bits do not depend on the threads, nor a strict fold's on the ran
   const Edges edges = skewed_graph(random);
   Tensor x(DType::float32, {edges.vertices});
   for (float& value : x.values<float>()) {
-    value = std::ldexp(static_cast<float>(random.below(1000) - 500), static_cast<int>(random.below(20)));
+    value = std::ldexp(static_cast<float>(random.below(1000) - 500),
+                       static_cast<int>(random.below(20)));
   }
   const Tensors inputs{{"x", x}, {"steps", Tensor::scalar<std::int64_t>(2)}};
   const auto result = [&](bool deterministic, const Placement& placement) {

@@ -18,9 +18,10 @@ void check_numbers(const Tensor& actual, const std::vector<double>& expected) {
     CAPTURE(index);
     CAPTURE(got[index]);
     const bool close = std::abs(got[index] - expected[index]) <= 1e-15 * std::abs(got[index]);
-    CHECK((std::isfinite(expected[index]) ? close && std::isfinite(got[index])
-                                          : got[index] == expected[index] ||
-                                                (std::isnan(got[index]) && std::isnan(expected[index]))));
+    CHECK((std::isfinite(expected[index])
+               ? close && std::isfinite(got[index])
+               : got[index] == expected[index] ||
+                     (std::isnan(got[index]) && std::isnan(expected[index]))));
   }
 }
 
@@ -69,7 +70,8 @@ void check_reducer(const Reducer& reducer, const std::vector<std::vector<double>
   };
   const auto reduced = [&](const Values&) { return apply(graph, edge, reducer).of_rows; };
   const Values plain = reduced({});
-  const Program program = builder.finish({{"plain", plain[0]}, {"looped", repeat(1, plain, reduced)[0]}});
+  const Program program =
+      builder.finish({{"plain", plain[0]}, {"looped", repeat(1, plain, reduced)[0]}});
   for (const Placement placement : {Placement{.backend = Backend::reference}, {1}, {3}}) {
     const Tensors inputs{{"sent", Tensor::of(sent, {edges.size(), messages})}};
     for (const auto& output : run(program, edges, inputs, placement).outputs) {
@@ -82,7 +84,8 @@ TEST_CASE("integers wrap, and their division never traps") {
   constexpr std::int32_t lowest = std::numeric_limits<std::int32_t>::min();
   const Tensor left = Tensor::of<std::int32_t>({7, -7, 7, lowest, lowest});
   const Tensor right = Tensor::of<std::int32_t>({2, 2, 0, -1, 1});
-  check_function({left, right}, [](const Values& v) { return v[0] / v[1]; }, {3, -3, 0, lowest, lowest});
+  check_function({left, right}, [](const Values& v) { return v[0] / v[1]; },
+                 {3, -3, 0, lowest, lowest});
   check_function({left, right}, [](const Values& v) { return v[0] + v[1]; },
                  {9, -5, 7, 2147483647, lowest + 1});
 }

@@ -33,7 +33,8 @@ TEST_CASE("a program that is printed and parsed is the same program") {
 
 TEST_CASE("awkward names and numbers survive the text form") {
   const std::string name = "a \"name\"\\\n\xc3\xa9";
-  const std::vector numbers{0.1, -0.0, 1e300, 5e-324, 1e22, -std::numeric_limits<double>::infinity()};
+  const std::vector numbers{0.1,    -0.0, 1e300,
+                            5e-324, 1e22, -std::numeric_limits<double>::infinity()};
   Builder builder;
   Values constants;
   for (const double number : numbers) {

@@ -53,7 +53,8 @@ TEST_CASE("a loop's state may be swapped, repeated, replaced and nested") {
     return Values{s[1], s[0], inner, inner, one};
   });
   const WhileResults doubled = while_loop(
-      a, {one}, [](const Values& s) { return s[0] < 20; }, [](const Values& s) { return Values{2 * s[0]}; });
+      a, {one}, [](const Values& s) { return s[0] < 20; },
+      [](const Values& s) { return Values{2 * s[0]}; });
   Values all = last;
   all.insert(all.end(), {doubled.state[0], doubled.iterations});
   for (Value& value : all) {
@@ -66,7 +67,8 @@ TEST_CASE("a loop's state may be swapped, repeated, replaced and nested") {
     Executable executable(runtime, program, {}, backend);
     const Tensor a_is_10 = count_of(10);
     const Tensor first = executable.run({{"a", a_is_10}}).at("y");
-    CHECK(numbers_of(executable.run({{"a", count_of(2)}}).at("y")) == Numbers{3, 2, 12, 12, 1, 4, 2});
+    CHECK(numbers_of(executable.run({{"a", count_of(2)}}).at("y")) ==
+          Numbers{3, 2, 12, 12, 1, 4, 2});
     CHECK(numbers_of(executable.run({{"a", count_of(0)}}).at("y")) == Numbers{1, 0, 2, 2, 1, 1, 0});
     CHECK(numbers_of(first) == Numbers{11, 10, 132, 132, 1, 32, 5});
     CHECK(a_is_10.at<int>() == 10);
@@ -77,7 +79,8 @@ TEST_CASE("a loop's state may be swapped, repeated, replaced and nested") {
 TEST_CASE("a rectangular matrix has an ownership for each side") {
   const Scratch scratch;
   const std::string path = scratch.write(
-      "wide.mtx", "%%MatrixMarket matrix array integer general\n2 5\n1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n");
+      "wide.mtx",
+      "%%MatrixMarket matrix array integer general\n2 5\n1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n");
   Builder builder;
   const Relation matrix = builder.bipartite_relation();
   const Value x = builder.input("x", matrix.sources, DType::float64);
@@ -87,13 +90,15 @@ TEST_CASE("a rectangular matrix has an ownership for each side") {
   const std::string field = scratch.write("x.txt", "1 1\n2 10\n3 100\n4 1000\n5 10000\n");
   Runtime::run_on_threads(3, [&](Runtime& runtime) {
     const Graph graph = Graph::read(runtime, path, {.matrix_as = MatrixAs::matrix});
-    const Tensors inputs{{"x", read_field(graph, field)}, {"a", graph.weights().value_or(Tensor())}};
+    const Tensors inputs{{"x", read_field(graph, field)},
+                         {"a", graph.weights().value_or(Tensor())}};
     Numbers expected;
     for (const std::uint64_t row : graph.owned_ids()) {
       expected.push_back(row == 1 ? 97531 : 108642);
     }
     CHECK(numbers_of(Executable(product, graph).run(inputs).at("y")) == expected);
-    check_contains(error_of([&] { Executable(programs::pagerank(), graph); }), "2 rows and 5 columns");
+    check_contains(error_of([&] { Executable(programs::pagerank(), graph); }),
+                   "2 rows and 5 columns");
   });
 }
 

@@ -28,7 +28,8 @@ namespace {
 
 TEST_CASE("more steps of a loop allocate nothing more") {
   Runtime runtime({.threads = 2});
-  Executable executable(programs::pagerank({.to_tolerance = false}), Graph::read(runtime, "rmat:12"));
+  Executable executable(programs::pagerank({.to_tolerance = false}),
+                        Graph::read(runtime, "rmat:12"));
   const auto allocations_for = [&](std::int64_t steps) {
     const std::int64_t before = allocations;
     executable.run({{"damping", Tensor::scalar(0.85)}, {"iterations", Tensor::scalar(steps)}});

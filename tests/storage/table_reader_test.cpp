@@ -22,7 +22,8 @@ std::vector<Row> read_rows(const std::string& path, int ranks, std::int64_t bloc
   Runtime::run_on_threads(ranks, [&](Runtime& runtime) {
     comm::Communicator& comm = runtime.state()->comm;
     storage::TextSource source(comm, path);
-    const storage::Table table{{}, ' ', {{Column::Role::id, "id"}, {Column::Role::number, "value"}}};
+    const storage::Table table{
+        {}, ' ', {{Column::Role::id, "id"}, {Column::Role::number, "value"}}};
     storage::TableReader reader(comm, source, table, {}, block_bytes);
     while (const auto rows = reader.next()) {
       const Array<std::int64_t> lines = reader.lines();
@@ -50,11 +51,14 @@ std::string write_gzip(const Scratch& scratch, const std::string& text) {
 }
 
 TEST_CASE("every cut into blocks gives the same rows and lines") {
-  const std::string text = "1 0.5\r\n\r\n# 9 9\n22\t-3\r333 4e2  \n\n\r  18446744073709551615 +7\r\n5 6";
-  const std::vector<Row> expected{{1, 1, 0.5}, {4, 22, -3}, {5, 333, 400}, {8, UINT64_MAX, 7}, {9, 5, 6}};
+  const std::string text =
+      "1 0.5\r\n\r\n# 9 9\n22\t-3\r333 4e2  \n\n\r  18446744073709551615 +7\r\n5 6";
+  const std::vector<Row> expected{
+      {1, 1, 0.5}, {4, 22, -3}, {5, 333, 400}, {8, UINT64_MAX, 7}, {9, 5, 6}};
   const Scratch scratch;
   for (const char* end : {"", "\r", "\r\n"}) {
-    for (const std::string& path : {scratch.write("table", text + end), write_gzip(scratch, text + end)}) {
+    for (const std::string& path :
+         {scratch.write("table", text + end), write_gzip(scratch, text + end)}) {
       for (std::int64_t block_bytes = 1; block_bytes <= std::ssize(text) + 3; ++block_bytes) {
         CAPTURE(block_bytes);
         CHECK(read_rows(path, 1 + static_cast<int>(block_bytes % 3), block_bytes) == expected);
@@ -76,7 +80,8 @@ TEST_CASE("a file of many windows and pieces keeps its order, and the first bad 
   for (const std::int64_t block_bytes : {70'001, 600'000}) {
     for (const bool compressed : {false, true}) {
       const auto read = [&](const std::string& content) {
-        return read_rows(compressed ? write_gzip(scratch, content) : scratch.write("table", content),
+        return read_rows(compressed ? write_gzip(scratch, content)
+                                    : scratch.write("table", content),
                          3, block_bytes);
       };
       CHECK(read(text) == expected);
@@ -92,7 +97,8 @@ TEST_CASE("an id may be spelled as a float only if no digit of it is lost") {
   using storage::LineScanner;
   CHECK(LineScanner::parse_id("1.200000000000000000e+01") == 12);
   CHECK(LineScanner::parse_id("007") == 7);
-  for (const char* wrong : {"1.23457E+11", "1.5", "-1", "18446744073709551616", "nan", "", "0x10"}) {
+  for (const char* wrong :
+       {"1.23457E+11", "1.5", "-1", "18446744073709551616", "nan", "", "0x10"}) {
     CHECK_FALSE(LineScanner::parse_id(wrong));
   }
 }

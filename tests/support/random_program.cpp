@@ -54,14 +54,26 @@ private:
     if (scalars_only_) {
       return random_.one_in(6) ? Shape{1} : Shape{};
     }
-    return random_.pick<Shape>(
-        {{}, {2}, {5}, {16}, {19}, {64}, {2, 3}, {4, 1}, {2, 17}, {3, 2, 4}, {20, 3}, {300}, {1030}});
+    return random_.pick<Shape>({{},
+                                {2},
+                                {5},
+                                {16},
+                                {19},
+                                {64},
+                                {2, 3},
+                                {4, 1},
+                                {2, 17},
+                                {3, 2, 4},
+                                {20, 3},
+                                {300},
+                                {1030}});
   }
 
   Value input(const Space& space, const Shape& item) {
     Shape shape = item;
     if (!space.name.empty()) {
-      shape.insert(shape.begin(), space.name == graph_.edges.name ? edges_.size() : edges_.vertices);
+      shape.insert(shape.begin(),
+                   space.name == graph_.edges.name ? edges_.size() : edges_.vertices);
     }
     const std::string name = "in" + std::to_string(inputs_.size());
     const Tensor& tensor = inputs_[name] = Tensor(dtype_, shape);
@@ -159,7 +171,9 @@ private:
   /// Composes the maps x -> a x + b, which is associative but not commutative.
   static Reducer affine() {
     return {[](const Values& like) { return Values{full_like(like[0], 1), full_like(like[1], 0)}; },
-            [](const Values& sent) { return Values{where(sent[0] < 0, -1, full_like(sent[0], 1)), sent[1]}; },
+            [](const Values& sent) {
+              return Values{where(sent[0] < 0, -1, full_like(sent[0], 1)), sent[1]};
+            },
             [](const Values& first, const Values& then) {
               return Values{first[0] * then[0], (first[1] * then[0]) + then[1]};
             },
@@ -198,9 +212,12 @@ private:
     const bool edge_outputs = with_edge_outputs && random_.one_in(2);
     const Fold fold = some_fold();
     const auto edge = [&] {
-      const Values leaves{at_source(nodes[0]),     at_source(nodes[0]),
-                          at_source(nodes[1]),     at_destination(nodes[0]),
-                          at_edge(edge_fields_[0]), at_edge(edge_fields_[1]),
+      const Values leaves{at_source(nodes[0]),
+                          at_source(nodes[0]),
+                          at_source(nodes[1]),
+                          at_destination(nodes[0]),
+                          at_edge(edge_fields_[0]),
+                          at_edge(edge_fields_[1]),
                           parameter_};
       const Value message = tamed(expression(leaves, shape, 2));
       EdgeResults results{{tamed(expression(leaves, shape, 1)), message}};
@@ -229,7 +246,8 @@ private:
     const Values applied = random_apply(state, false).of_rows;
     const Value degree = cast(random_.one_in(2) ? in_degree(graph_) : out_degree(graph_), dtype_);
     const Values leaves{applied[0], tamed(applied[1]), tamed(degree), state[1]};
-    const Value other = expression(leaves, state[1].shape(), 1) + fitted(applied[0], state[1].shape());
+    const Value other =
+        expression(leaves, state[1].shape(), 1) + fitted(applied[0], state[1].shape());
     return {applied[0], random_.one_in(3) ? state[1] : tamed(other)};
   }
 
