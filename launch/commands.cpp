@@ -4,6 +4,7 @@
 
 #include "base/clock.hpp"
 #include "base/fail.hpp"
+#include "base/memory.hpp"
 #include "launch/report.hpp"
 #include "launch/summary.hpp"
 #include "tiga/tiga.hpp"
@@ -77,7 +78,7 @@ Tensor pagerank(Runtime& runtime, const Options& options, const Graph& graph, Co
   return outputs.at("rank");
 }
 
-Tensor propagate(const Options& options, const Graph& graph, Costs& costs) {
+Tensor propagate(Runtime& runtime, const Options& options, const Graph& graph, Costs& costs) {
   costs.iterations = options.steps;
   Tensors inputs{{"steps", Tensor::scalar(options.steps)}};
   programs::PropagateOptions chosen{.dtype = options.dtype,
@@ -90,6 +91,11 @@ Tensor propagate(const Options& options, const Graph& graph, Costs& costs) {
   }
   if (options.features > 1) {
     chosen.features = {options.features.value_or(1)};
+    runtime.agree([&] {
+      constexpr std::int64_t copies = 3; // the old x, the new x and the result
+      const std::int64_t rows = (copies * std::ssize(graph.owned_ids())) + graph.ghosts();
+      check_memory(rows * chosen.features[0] * size_of(options.dtype), "so many features");
+    });
   }
   if (!chosen.from_ones) {
     const double began = now();
@@ -123,8 +129,8 @@ std::string run_command(Runtime& runtime, const Options& options,
   } else {
     const bool ranks = options.command == Command::pagerank;
     const std::string name = ranks ? "rank" : "x";
-    const Tensor result =
-        ranks ? pagerank(runtime, options, graph, costs) : propagate(options, graph, costs);
+    const Tensor result = ranks ? pagerank(runtime, options, graph, costs)
+                                : propagate(runtime, options, graph, costs);
     summary = fmt::format("{}: {}, {}, {} on {} of {}\n", options.name,
                           counted(graph.vertices(), "vertex", "vertices"),
                           counted(graph.edges(), "edge", "edges"),

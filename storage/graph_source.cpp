@@ -103,6 +103,8 @@ LoadedGraph load_graph(const GraphRequest& request, const std::string& name) {
       }
     });
   };
+  // A file may have another path on each machine, and is compared by its content.
+  comm::require_same(request.comm, "the graph", names_a_generator(name) ? name : "");
   LoadedGraph loaded;
   if (names_a_generator(name)) {
     refuse_edge_list_options();

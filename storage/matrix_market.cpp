@@ -34,6 +34,7 @@ struct Header {
   std::int64_t columns = 0;
   std::int64_t entries = 0;
   TextPosition data;
+  bool pattern_has_values = false;
 
   /// An array lists its columns one after another. This is the row at which one starts, from 0.
   std::int64_t first_row_of(std::int64_t column) const {
@@ -115,6 +116,18 @@ void read_sizes(TextSource& source, Header& header) {
   header.entries = header.is_array ? header.entries_before(header.columns) : sizes[2];
 }
 
+/// Some published files say that they are a pattern, and still have a value on each line.
+void look_at_first_entry(TextSource& source, Header& header) {
+  TextPosition next = header.data;
+  while (const std::optional<std::string> line = source.read_line(next)) {
+    if (const std::size_t fields = LineScanner::split(*line, blanks).size(); fields > 0) {
+      header.pattern_has_values = header.field == Field::pattern && fields == 3;
+      return;
+    }
+    header.data = next;
+  }
+}
+
 Table table_of(const Header& header, bool weighted) {
   Table table{header.data, blanks, {}};
   if (!header.is_array) {
@@ -123,6 +136,9 @@ Table table_of(const Header& header, bool weighted) {
   }
   if (header.field != Field::pattern) {
     table.columns.push_back({weighted ? Role::number : Role::checked_number, "value"});
+  }
+  if (header.pattern_has_values) {
+    table.columns.push_back({Role::checked_number, "value"});
   }
   if (header.field == Field::complex) {
     table.columns.push_back({Role::checked_number, "imaginary part"});
@@ -178,6 +194,7 @@ LoadedGraph read_matrix_market(const GraphRequest& request, TextSource& source) 
   comm::agree(comm, [&] {
     read_banner(source, header);
     read_sizes(source, header);
+    look_at_first_entry(source, header);
     if (header.field == Field::complex && request.options.keep_weights) {
       reject("{} is complex, and this version computes with real weights only", source.path());
     }
@@ -189,6 +206,11 @@ LoadedGraph read_matrix_market(const GraphRequest& request, TextSource& source) 
       fmt::format("Matrix Market {}, {} by {}; {}", header.kind, header.rows, header.columns,
                   as_matrix ? "row i reads column j" : "entry (i, j) is an edge from i to j"),
       header.field != Field::pattern || skew};
+  if (header.pattern_has_values) {
+    loaded.origin.warnings.push_back(fmt::format(
+        "{}, line {}: the banner says pattern, so the values of the entries are ignored",
+        source.path(), header.data.line));
+  }
   graph::EdgeList& edges = loaded.graph.edges;
   edges.weighted = loaded.origin.has_weights && request.options.keep_weights;
 

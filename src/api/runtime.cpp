@@ -12,14 +12,18 @@ namespace {
 
 constexpr int most_threads = 4096;
 
-const RuntimeOptions& checked(const RuntimeOptions& options) {
+void check(const RuntimeOptions& options) {
   if (options.threads < 0 || options.threads > most_threads) {
     reject("the number of threads is {}, but must be from 1 to {}", options.threads, most_threads);
   }
   if (!(options.timeout_seconds > 0)) {
     reject("the timeout is {} s, but must be positive", options.timeout_seconds);
   }
-  return options;
+}
+
+std::shared_ptr<api::RuntimeState> join_job(const RuntimeOptions& options) {
+  check(options);
+  return std::make_shared<api::RuntimeState>(api::connect(options.transport), options);
 }
 
 } // namespace
@@ -35,9 +39,7 @@ api::RuntimeState::RuntimeState(std::unique_ptr<comm::Transport> transport,
   }
 }
 
-Runtime::Runtime(const RuntimeOptions& options)
-    : Runtime(
-          std::make_shared<api::RuntimeState>(api::connect(checked(options).transport), options)) {}
+Runtime::Runtime(const RuntimeOptions& options) : Runtime(join_job(options)) {}
 
 Runtime::~Runtime() {
   try {
@@ -55,7 +57,7 @@ void Runtime::run_on_threads(int ranks, const std::function<void(Runtime&)>& bod
   if (ranks < 1 || ranks > most_threads) {
     reject("the number of ranks is {}, but must be from 1 to {}", ranks, most_threads);
   }
-  checked(options);
+  check(options);
   auto transports = transports::connect_local(ranks);
   std::vector<std::exception_ptr> errors(ranks);
   const auto run_rank = [&](int rank) {

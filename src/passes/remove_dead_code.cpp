@@ -25,19 +25,19 @@ void drop_dead_row_outputs(ir::Op& op, const Live& live) {
 void sweep(ir::Region& region, Live& live) {
   live.insert(region.yielded.begin(), region.yielded.end());
   std::vector<ir::Op> kept;
-  for (auto op = region.ops.rbegin(); op != region.ops.rend(); ++op) {
-    if (std::ranges::none_of(op->results,
-                             [&](ir::ValueId value) { return live.contains(value); })) {
+  std::ranges::reverse(region.ops);
+  for (ir::Op& op : region.ops) {
+    if (std::ranges::none_of(op.results, [&](ir::ValueId value) { return live.contains(value); })) {
       continue;
     }
-    if (op->has_item_regions()) {
-      drop_dead_row_outputs(*op, live);
+    if (op.has_item_regions()) {
+      drop_dead_row_outputs(op, live);
     }
-    live.insert(op->operands.begin(), op->operands.end());
-    for (ir::Region& inner : op->regions) {
+    live.insert(op.operands.begin(), op.operands.end());
+    for (ir::Region& inner : op.regions) {
       sweep(inner, live);
     }
-    kept.push_back(std::move(*op));
+    kept.push_back(std::move(op));
   }
   std::ranges::reverse(kept);
   region.ops = std::move(kept);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,7 +11,7 @@ namespace tiga::runtime {
 class Trace {
 public:
   /// Messages travel while other tasks run, so they have a track of their own.
-  enum class Track : int { tasks, messages };
+  enum class Track : std::uint8_t { tasks, messages };
 
   static constexpr std::size_t most_spans = 1 << 20;
 

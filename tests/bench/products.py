@@ -83,7 +83,9 @@ class GraphBlas:
     def __init__(self, matrix, weighted):
         gb.ss.config["nthreads"] = THREADS
         values = matrix.data if weighted else matrix.dtype.type(1)
-        self.matrix = gb.Matrix.from_csr(matrix.indptr, matrix.indices, values, ncols=matrix.shape[1])
+        self.matrix = gb.Matrix.from_csr(
+            matrix.indptr, matrix.indices, values, ncols=matrix.shape[1]
+        )
         self.semiring = gb.semiring.plus_times if weighted else gb.semiring.plus_second
         # Not all equal, or GraphBLAS would keep one value for the whole vector.
         x = np.ones(matrix.shape[1], matrix.dtype)

@@ -39,7 +39,9 @@ class Case:
 
     def line(self):
         peers = {name: statistics.median(run[name] for run in self.peers) for name in self.peers[0]}
-        listed = ", ".join(f"{name} {1e3 * peers[name]:.1f}" for name in sorted(peers, key=peers.get))
+        listed = ", ".join(
+            f"{name} {1e3 * peers[name]:.1f}" for name in sorted(peers, key=peers.get)
+        )
         ours = 1e3 * statistics.median(self.ours)
         return f"{self.ratio():6.2f}  {self.name:42} {ours:7.1f} ms  ({listed}){self.note}"
 
@@ -100,7 +102,9 @@ class Board:
         for _ in range(self.options.repeats):
             times, answers = {}, []
             for job in JOBS:
-                times[job] = float(subprocess.check_output([sys.executable, script, job, text, output]))
+                times[job] = float(
+                    subprocess.check_output([sys.executable, script, job, text, output])
+                )
                 answers.append(read_ranks(output))
             for label, launcher in LAUNCHERS.items():
                 arguments = "pagerank", text, "--iterations", STEPS, "--output", output
@@ -113,7 +117,10 @@ class Board:
         """The peak of the largest rank above an idle run's, against what a rank may take."""
         text = self.inputs.matrix("rmat")[1]
         lines = ["memory: MB for each rank on R-MAT, and the limit"]
-        for program, steps, edge_bytes in ("pagerank", "--iterations", 24), ("propagate", "--steps", 32):
+        for program, steps, edge_bytes in (
+            ("pagerank", "--iterations", 24),
+            ("propagate", "--steps", 32),
+        ):
             for ranks in (1, 2, 4, 8):
                 launcher = ["mpirun", "--oversubscribe", "-n", str(ranks)]
                 idle = self.tiga(launcher, program, "grid:1x1x1", steps, 1)[0]["peak_rss_bytes"]

@@ -85,7 +85,7 @@ TEST_CASE("a file of many windows and pieces keeps its order, and the first bad 
                          3, block_bytes);
       };
       CHECK(read(text) == expected);
-      check_contains(error_of([&] { read(text + "7 x\n" + text + "y 1\n"); }),
+      check_contains(error_of([&] { read(fmt::format("{0}7 x\n{0}y 1\n", text)); }),
                      "line 90001: the value is 'x'");
       check_contains(error_of([&] { read(text + "1 " + std::string(3 << 20, '1')); }),
                      "line 90001: the line is longer than");

@@ -144,7 +144,7 @@ Number element(const Item& item, const Index& index) {
   return item.elements[position];
 }
 
-Item tabulate(const ir::TensorType& type, FunctionRef<Number(Index)> element_at) {
+Item tabulate(const ir::TensorType& type, FunctionRef<Number(const Index&)> element_at) {
   Item item{type.dtype, type.shape, {}};
   for (std::int64_t position = 0; position < type.item_size(); ++position) {
     Index index(type.shape.size());
@@ -153,7 +153,7 @@ Item tabulate(const ir::TensorType& type, FunctionRef<Number(Index)> element_at)
       index[axis] = rest % type.shape[axis];
       rest /= type.shape[axis];
     }
-    item.elements.push_back(element_at(std::move(index)));
+    item.elements.push_back(element_at(index));
   }
   return item;
 }
@@ -244,9 +244,8 @@ Item evaluate(const ir::Program& program, const ir::Op& op, const Items& operand
   if (op.kind == OpKind::reshape) {
     return {type.dtype, type.shape, operands[0].elements};
   }
-  return tabulate(type, [&](Index index) {
-    return element_of_result(op, type.dtype, operands, std::move(index));
-  });
+  return tabulate(
+      type, [&](const Index& index) { return element_of_result(op, type.dtype, operands, index); });
 }
 
 Items evaluate(const ir::Program& program, const ir::Region& region, const Items& arguments,

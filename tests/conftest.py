@@ -1,0 +1,91 @@
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build" / "release"
+PREFIX = ROOT / ".venv"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="more ranks, larger inputs, more programs")
+
+
+def pytest_generate_tests(metafunc):
+    if "ranks" in metafunc.fixturenames:
+        metafunc.parametrize("ranks", [1, 2, 3, 5, 8] if metafunc.config.option.full else [1, 3])
+
+
+def launcher(ranks):
+    # Naming the messaging layer saves probing for network cards at each start. The last option
+    # saves the seconds that mpirun lingers after a failure.
+    options = "--oversubscribe --mca pml ob1 --mca odls_base_sigkill_timeout 0"
+    return ["mpirun", *options.split(), "-n", str(ranks)] if ranks > 1 else []
+
+
+def run(command, **options):
+    """The timeout only turns a hang into a failure."""
+    options = {"capture_output": True, "text": True, "timeout": 900} | options
+    return subprocess.run([str(word) for word in command], **options)
+
+
+@dataclass
+class Tiga:
+    """Runs the installed tiga-run in a folder of its own."""
+
+    folder: Path
+    program = PREFIX / "bin" / "tiga-run"
+
+    def __call__(self, *arguments, ranks=1, status=0, **options):
+        done = run([*launcher(ranks), self.program, *arguments], cwd=self.folder, **options)
+        assert done.returncode == status, done.stderr
+        return done
+
+    def result(self, *arguments, **options):
+        """The ids and the values that a command writes."""
+        self(*arguments, "--output", "result.txt", **options)
+        rows = [line.split() for line in (self.folder / "result.txt").read_text().splitlines()]
+        values = np.array([row[1:] for row in rows], float)
+        return [int(row[0]) for row in rows], values[:, 0] if values.shape[1] == 1 else values
+
+    def error(self, *arguments, status=2, **options):
+        """The one message of a command that fails and leaves the folder as it was."""
+        before = self.contents()
+        done = self(*arguments, status=status, **options)
+        assert self.contents() == before
+        assert done.stdout == ""
+        [message] = messages_in(done.stderr, "error")
+        return message
+
+    def write(self, name, content):
+        (self.folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return name
+
+    def contents(self):
+        return {path.name: path.is_file() and path.read_bytes() for path in self.folder.iterdir()}
+
+
+def messages_in(stderr, kind):
+    mark = f"tiga-run: {kind}: "
+    return [line.split(mark)[1] for line in stderr.splitlines() if mark in line]
+
+
+@pytest.fixture
+def tiga(tmp_path):
+    return Tiga(tmp_path)
+
+
+@pytest.fixture
+def full(request):
+    return request.config.option.full
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("TIGA_TEST_DATA"):
+        pytest.skip("TIGA_TEST_DATA does not name a folder of public graphs; see docs/testing.md")
+    return Path(os.environ["TIGA_TEST_DATA"]).resolve()
