@@ -172,10 +172,11 @@ std::optional<std::string> check_announced_edges(const std::string& path, const 
 
 partition::VertexSet read_vertices(const GraphRequest& request) {
   TextSource source(request.comm, request.options.vertices);
-  Table table;
-  comm::agree(request.comm, [&] { table = read_head(source).table; });
+  TableHead head;
+  comm::agree(request.comm, [&] { head = read_head(source); });
+  Table& table = head.table;
   table.columns.resize(std::max<std::size_t>(table.columns.size(), 1));
-  table.columns[0] = {Role::id, "vertex id"};
+  table.columns[head.id_column()] = {Role::id, "vertex id"};
   std::vector<IndexArray> ids;
   TableReader reader(request.comm, source, table, request.progress);
   while (const std::optional<Rows> rows = reader.next()) {

@@ -41,21 +41,29 @@ Tensor read_array(comm::Communicator& comm, const VertexSet& vertices, const std
   return field;
 }
 
+/// A column that the header leaves unnamed, such as the row numbers of pandas, holds no values.
 Table table_of_values(TextSource& source) {
-  Table table = read_head(source).table;
-  if (table.columns.size() < 2) {
-    source.reject_line(table.start.line, "expected an id and a value on each line");
+  TableHead head = read_head(source);
+  std::vector<Column>& columns = head.table.columns;
+  for (std::size_t column = 0; column < columns.size(); ++column) {
+    if (column == head.id_column()) {
+      columns[column] = {Column::Role::id, "id"};
+    } else if (head.names.empty() || !head.names[column].empty()) {
+      columns[column] = {Column::Role::number, "value"};
+    }
   }
-  std::ranges::fill(table.columns, Column{Column::Role::number, "value"});
-  table.columns[0] = {Column::Role::id, "id"};
-  return table;
+  if (std::ranges::count(columns, Column::Role::number, &Column::role) == 0) {
+    source.reject_line(head.names.empty() ? head.table.start.line : head.header_line,
+                       "expected an id and a value on each line, or a header for those");
+  }
+  return head.table;
 }
 
 Tensor read_text(comm::Communicator& comm, const VertexSet& vertices, const std::string& path) {
   TextSource source(comm, path);
   Table table;
   comm::agree(comm, [&] { table = table_of_values(source); });
-  const std::int64_t width = std::ssize(table.columns) - 1;
+  const std::int64_t width = std::ranges::count(table.columns, Column::Role::number, &Column::role);
   const std::int64_t owned = vertices.ids().size();
   Tensor field(DType::float64, width == 1 ? Shape{owned} : Shape{owned, width});
   const std::span<double> values = field.values<double>();

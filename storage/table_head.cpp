@@ -1,5 +1,6 @@
 #include "storage/table_head.hpp"
 
+#include "base/names.hpp"
 #include "storage/line_scanner.hpp"
 
 namespace tiga::storage {
@@ -48,6 +49,15 @@ std::string_view TableHead::separator_name() const {
   default:
     return "spaces or tabs";
   }
+}
+
+std::size_t TableHead::id_column() const {
+  for (const std::string_view known : {"id", "vertex_id", "node_id", "vertex", "node"}) {
+    if (const auto found = std::ranges::find(names, known, lower_case); found != names.end()) {
+      return found - names.begin();
+    }
+  }
+  return 0;
 }
 
 TableHead read_head(TextSource& source) {

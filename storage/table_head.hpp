@@ -19,6 +19,9 @@ struct TableHead {
   Table table;                        ///< With every column ignored.
 
   std::string_view separator_name() const;
+
+  /// In a table with a row for each vertex: the column that is named as its id, or else the first.
+  std::size_t id_column() const;
 };
 
 TableHead read_head(TextSource& source);

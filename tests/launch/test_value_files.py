@@ -25,7 +25,8 @@ def test_every_input_form(tiga, ranks):
     with h5py.File(tiga.folder / "x.h5", "w") as file:
         file.create_dataset("group/x", data=X, compression="gzip")
     tiga.write("x.csv", "id,x_0,x_1\r\n30,3,30\r\n10,1,10\r\n20,2,20\r\n")
-    for name in ("plain.npy", "odd.npy", "x.h5:/group/x", "x.csv"):
+    tiga.write("pandas.csv", ",a,b,ID\n0,1,10,10\n1,2,20,20\n2,3,30,30\n")
+    for name in ("plain.npy", "odd.npy", "x.h5:/group/x", "x.csv", "pandas.csv"):
         assert tiga.result(*PROPAGATE, "--input", f"x={name}", ranks=ranks)[1].tolist() == PRODUCT
 
 
