@@ -40,6 +40,15 @@ llvm = dependency(
 sleef = dependency('sleef')
 sleef_library = 'libsleef.so.' + sleef.version().split('.')[0]
 
+# LLVM's library folder can hold a libgomp.so that is really its own OpenMP runtime. The compiler's
+# comes first, since other libraries in a process share their threads only through that one.
+fs = import('fs')
+own_openmp = []
+if cxx.get_id() == 'gcc'
+  libgomp = run_command(cxx.cmd_array(), '-print-file-name=libgomp.so', check: true).stdout().strip()
+  own_openmp = declare_dependency(link_args: '-L' + fs.parent(libgomp))
+endif
+
 includes = include_directories('include', 'src', '.')
 
 library_sources = []
@@ -56,6 +65,7 @@ libtiga = shared_library(
   include_directories: includes,
   cpp_args: '-DTIGA_SLEEF_LIBRARY="@0@"'.format(sleef_library),
   dependencies: [
+    own_openmp,
     fmt,
     llvm,
     threads,

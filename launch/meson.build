@@ -1,5 +1,7 @@
-fs = import('fs')
-to_libdir = fs.relative_to(get_option('prefix') / get_option('libdir'), get_option('prefix') / get_option('bindir'))
+to_libdir = fs.relative_to(
+  get_option('prefix') / get_option('libdir'),
+  get_option('prefix') / get_option('bindir'),
+)
 
 tiga_run = executable(
   'tiga-run',

@@ -63,6 +63,12 @@ def test_library_exports_only_its_own_symbols():
     assert [symbol for symbol in symbols if "tiga::" not in symbol] == []
 
 
+def test_library_needs_no_llvm_mpi_or_hdf5_to_load():
+    needed = run(["ldd", PREFIX / "lib" / "libtiga.so"], check=True).stdout
+    assert "libgomp" in needed
+    assert not re.search("libLLVM|libomp|libmpi|libhdf5", needed)
+
+
 def test_example_builds_against_the_installed_library(tmp_path):
     found = os.environ | {"PKG_CONFIG_PATH": str(PREFIX / "lib" / "pkgconfig")}
     flags = run(["pkg-config", "--cflags", "--libs", "tiga"], env=found, check=True).stdout
