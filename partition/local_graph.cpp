@@ -1,5 +1,6 @@
 #include "partition/local_graph.hpp"
 
+#include "base/fail.hpp"
 #include "graph/id_index.hpp"
 #include "partition/partitioner.hpp"
 
@@ -80,6 +81,18 @@ LocalGraph place(comm::Communicator& comm, UnplacedGraph graph, Partition partit
   comm::agree(comm, [&] { ghost_ids = number_locally(std::move(graph.edges), local); });
   local.halo =
       HaloMap::request(comm, local.sources.ownership(), local.sources.look_up(comm, ghost_ids));
+  return local;
+}
+
+LocalGraph place_whole(comm::Communicator& comm, graph::Csr csr) {
+  ensure(comm.size() == 1 && csr.ghost_sources == 0, "a whole graph belongs to a job of one rank");
+  LocalGraph local;
+  local.destinations = VertexSet::range(comm, 0, csr.rows());
+  local.bipartite = csr.owned_sources != csr.rows();
+  local.sources =
+      local.bipartite ? VertexSet::range(comm, 0, csr.owned_sources) : local.destinations;
+  local.total_edges = csr.edges();
+  local.csr = std::move(csr);
   return local;
 }
 

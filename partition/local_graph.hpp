@@ -28,6 +28,9 @@ struct LocalGraph {
 /// Collective. Partitions the graph and sends each edge to its owner, one batch at a time.
 LocalGraph place(comm::Communicator& comm, UnplacedGraph graph, Partition partition);
 
+/// The part that a job's only rank has of `csr`, which has no ghosts.
+LocalGraph place_whole(comm::Communicator& comm, graph::Csr csr);
+
 /// Collective. The smallest id in any rank's `columns` that is not in `vertices`.
 std::optional<std::uint64_t> find_stranger(comm::Communicator& comm, const VertexSet& vertices,
                                            const std::vector<IndexArray>& columns);

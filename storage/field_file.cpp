@@ -114,7 +114,7 @@ std::string field_path(const std::string& name) {
 
 Tensor read_field(comm::Communicator& comm, const VertexSet& vertices, const std::string& name,
                   DType dtype) {
-  if (!is_floating(dtype)) {
+  if (!is_floating(dtype) || is_half(dtype)) {
     reject("a field is read as float32 or float64, not as {}", name_of(dtype));
   }
   const bool is_array = is_hdf5(field_path(name)) || content_suffix(name) == ".npy";

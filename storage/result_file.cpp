@@ -231,6 +231,9 @@ void write_results(comm::Communicator& comm, const VertexSet& vertices, const st
         reject("the result {} has the shape {}, but rank {} owns {} vertices", excerpt(name),
                tensor.shape(), comm.rank(), vertices.ids().size());
       }
+      if (is_half(tensor.dtype())) {
+        reject("the result {} is {}; cast it to float32", excerpt(name), name_of(tensor.dtype()));
+      }
       columns += fmt::format("{} {} {};", name, name_of(tensor.dtype()), width_of(tensor));
     }
   });

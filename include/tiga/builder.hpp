@@ -32,7 +32,8 @@ public:
   /// Declares an input of one item, which is the same on all ranks.
   Value input(const std::string& name, DType dtype, const Shape& shape = {});
 
-  /// Declares an input with an item for each of this rank's rows of `space`.
+  /// Declares an input with an item for each of this rank's rows of `space`. A space that
+  /// belongs to no relation takes its size from ExecutableOptions::extents.
   Value input(const std::string& name, const Space& space, DType dtype, const Shape& shape = {});
 
   Value constant(const Operand& number, DType dtype);
@@ -75,6 +76,18 @@ ApplyResults apply(const Relation& relation, const std::function<EdgeResults()>&
                    const Reducer& reducer,
                    const std::function<std::vector<Output>(const Values& reduced)>& node = {},
                    SourceLine line = SourceLine::current());
+
+enum class Direction : std::uint8_t { forward, backward };
+
+/// Carries a state along each row, from that row's items of `initial`. `step` is an edge function
+/// that takes the state so far, and sends the next one as its messages. The last is kept by row.
+ApplyResults scan(const Relation& relation, const Values& initial,
+                  const std::function<EdgeResults(const Values& state)>& step,
+                  Direction direction = Direction::forward,
+                  SourceLine line = SourceLine::current());
+
+/// The same edges with their ends swapped. Edge fields serve both. It needs a job of one rank.
+Relation transpose(const Relation& relation, SourceLine line = SourceLine::current());
 
 /// The int64 number of edges of each destination, and of each source on all ranks together.
 Value in_degree(const Relation& relation, SourceLine line = SourceLine::current());

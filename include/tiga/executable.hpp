@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tiga/description.hpp"
 #include "tiga/graph.hpp"
 #include "tiga/program.hpp"
 #include "tiga/statistics.hpp"
@@ -11,6 +12,15 @@ enum class Backend : std::uint8_t {
   reference, ///< Interpreted, slowly and plainly, to check the other against.
 };
 
+struct ExecutableOptions {
+  /// This rank's number of rows in each space that belongs to no relation.
+  std::map<std::string, std::int64_t> extents = {};
+  /// Inputs that are the same in every run, and that nobody changes. Runs are not given them.
+  Tensors fixed = {};
+  /// Whether it will run often enough to earn back the layouts that loops get.
+  bool repeated = false;
+};
+
 /// A program that is planned and compiled for its graphs, and can run any number of times.
 class Executable {
 public:
@@ -19,14 +29,18 @@ public:
 
   /// Collective. `graphs` has one for each relation of the program, by name.
   Executable(Runtime& runtime, const Program& program, const std::map<std::string, Graph>& graphs,
-             Backend backend = Backend::llvm);
+             Backend backend = Backend::llvm, const ExecutableOptions& options = {});
 
   ~Executable();
   Executable(Executable&&) noexcept;
   Executable& operator=(Executable&&) noexcept;
 
-  /// Collective. Takes and gives this rank's rows. Inputs are only read, and outputs are new.
+  /// Collective. Takes and gives this rank's rows. Inputs are only read, and outputs are new. An
+  /// input that no output depends on can be left out.
   Tensors run(const Tensors& inputs = {});
+
+  /// The same by position: all of the program's inputs but its relations, and then its outputs.
+  std::vector<Tensor> run_in_order(std::span<const std::optional<Tensor>> inputs);
 
   /// "cpu-llvm-jit" or "reference".
   std::string_view backend() const;
@@ -34,6 +48,7 @@ public:
   /// This rank's tasks, one to a line, with the layout of each apply.
   std::string explain() const;
 
+  const Description& description() const;
   const Statistics& statistics() const;
 
 private:

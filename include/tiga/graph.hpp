@@ -53,11 +53,10 @@ public:
   DegreeSummary in_degrees() const;
   DegreeSummary out_degrees() const;
 
+  explicit Graph(std::shared_ptr<api::GraphState> state) : state_(std::move(state)) {}
   const std::shared_ptr<api::GraphState>& state() const { return state_; }
 
 private:
-  explicit Graph(std::shared_ptr<api::GraphState> state) : state_(std::move(state)) {}
-
   std::shared_ptr<api::GraphState> state_;
 };
 

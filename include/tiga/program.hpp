@@ -3,11 +3,16 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tiga {
 
 namespace ir {
 struct Program;
+}
+
+namespace api {
+struct ProgramState;
 }
 
 /// A verified, immutable program. It is independent of any graph, device and number of ranks.
@@ -22,10 +27,26 @@ public:
   /// The program in MLIR's generic syntax.
   std::string text() const;
 
-  const ir::Program& code() const { return *code_; }
+  const ir::Program& code() const;
+  const std::shared_ptr<api::ProgramState>& state() const { return state_; }
 
 private:
-  std::shared_ptr<const ir::Program> code_;
+  std::shared_ptr<api::ProgramState> state_;
 };
+
+/// The reverse-mode derivative of a program. Each of its programs can be differentiated again.
+struct Derivative {
+  /// The program, with further outputs after its own: what the backward pass wants saved.
+  Program forward;
+  /// Takes the program's inputs, `NAME.cotangent` for each floating-point output, and the saved
+  /// values. Gives `NAME.gradient` for each input that was asked for.
+  Program backward;
+  /// The backward pass without saved values, which it computes itself.
+  Program joint;
+};
+
+/// Differentiates by the floating-point inputs that `wrt` names. This version refuses a gradient
+/// that would pass through a loop. One that reaches sources runs in a job of one rank only.
+Derivative differentiate(const Program& program, const std::vector<std::string>& wrt);
 
 } // namespace tiga

@@ -24,6 +24,13 @@ struct Reducer {
   /// From a state to the row's results. If it is empty, the state is the result.
   std::function<Values(const Values& state)> finalize;
   Order order = Order::strict;
+  /// Optional, for gradients. Given the row's last state as a constant, and one edge's lifted
+  /// state, it gives that edge's term of a sum that equals the last state. A part for which it
+  /// gives a constant must not matter to the results, as the shift of a softmax does not.
+  ///
+  /// It is derived for a `combine` that adds, or takes the minimum or maximum of, each part. Other
+  /// reducers without it are differentiated by scans, which store two states an edge.
+  std::function<Values(const Values& last, const Values& lifted)> share = {};
 
   /// This reducer as a left fold in edge order.
   Reducer deterministic() const;

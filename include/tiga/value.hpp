@@ -72,12 +72,24 @@ Value maximum(const Operand& left, const Operand& right); ///< NaN if either is.
 // For floating-point values.
 Value sqrt(const Operand& value);
 Value floor(const Operand& value);
+Value round(const Operand& value); ///< A tie goes to the even integer.
 Value exp(const Operand& value);
+Value expm1(const Operand& value);
 Value log(const Operand& value);
+Value log1p(const Operand& value);
 Value sin(const Operand& value);
 Value cos(const Operand& value);
+Value tan(const Operand& value);
+Value asin(const Operand& value);
+Value acos(const Operand& value);
+Value atan(const Operand& value);
+Value atan2(const Operand& y, const Operand& x);
+Value sinh(const Operand& value);
+Value cosh(const Operand& value);
 Value tanh(const Operand& value);
+Value erf(const Operand& value);
 Value pow(const Operand& base, const Operand& exponent);
+Value stop_gradient(const Operand& value); ///< The value, which differentiation takes as constant.
 
 // These give booleans.
 Value operator<(const Operand& left, const Operand& right);
@@ -99,6 +111,8 @@ Value full_like(Value like, const Operand& number);
 
 Value broadcast(Value value, const Shape& shape, SourceLine line = SourceLine::current());
 Value reshape(Value value, const Shape& shape, SourceLine line = SourceLine::current());
+/// Axis `i` of the result is axis `axes[i]` of the item.
+Value permute(Value value, const Shape& axes, SourceLine line = SourceLine::current());
 Value slice(Value value, int axis, std::int64_t begin, std::int64_t end,
             SourceLine line = SourceLine::current());
 Value concat(const Values& values, int axis, SourceLine line = SourceLine::current());

@@ -1,18 +1,14 @@
 #include "tiga/executable.hpp"
 
 #include "api/state.hpp"
-#include "executors/llvm/llvm_executor.hpp"
-#include "executors/reference/reference_executor.hpp"
 #include "runtime/plan.hpp"
 
 namespace tiga {
 
 struct Executable::State {
   State(std::shared_ptr<api::RuntimeState> owner, const Program& program,
-        std::map<std::string, Graph> given, Backend backend)
-      : runtime(std::move(owner)), graphs(std::move(given)),
-        executor(backend == Backend::llvm ? executors::llvm_executor()
-                                          : executors::reference_executor()) {
+        std::map<std::string, Graph> given, Backend backend, const ExecutableOptions& options)
+      : runtime(std::move(owner)), graphs(std::move(given)) {
     runtime->collective([&] {
       runtime::Graphs prepared;
       for (const auto& [name, graph] : graphs) {
@@ -25,14 +21,13 @@ struct Executable::State {
         runtime->progress("preparing", 0, 0);
       }
       plan = std::make_unique<runtime::Plan>(
-          runtime::Environment{runtime->comm, runtime->trace, runtime->progress}, program.code(),
-          prepared, executor);
+          runtime::Environment{runtime->comm, runtime->trace, runtime->progress},
+          program.state()->compiled_for(backend), prepared, options);
     });
   }
 
   std::shared_ptr<api::RuntimeState> runtime;
   std::map<std::string, Graph> graphs;
-  const runtime::Executor& executor;
   std::unique_ptr<runtime::Plan> plan;
 };
 
@@ -52,11 +47,12 @@ std::string first_relation(const ir::Program& program) {
 Executable::Executable(const Program& program, const Graph& graph, Backend backend)
     : state_(std::make_unique<State>(graph.state()->runtime, program,
                                      std::map{std::pair(first_relation(program.code()), graph)},
-                                     backend)) {}
+                                     backend, ExecutableOptions())) {}
 
 Executable::Executable(Runtime& runtime, const Program& program,
-                       const std::map<std::string, Graph>& graphs, Backend backend)
-    : state_(std::make_unique<State>(runtime.state(), program, graphs, backend)) {}
+                       const std::map<std::string, Graph>& graphs, Backend backend,
+                       const ExecutableOptions& options)
+    : state_(std::make_unique<State>(runtime.state(), program, graphs, backend, options)) {}
 
 Executable::~Executable() = default;
 Executable::Executable(Executable&&) noexcept = default;
@@ -66,12 +62,20 @@ Tensors Executable::run(const Tensors& inputs) {
   return state_->runtime->collective([&] { return state_->plan->run(inputs); });
 }
 
+std::vector<Tensor> Executable::run_in_order(std::span<const std::optional<Tensor>> inputs) {
+  return state_->runtime->collective([&] { return state_->plan->run(inputs); });
+}
+
 std::string_view Executable::backend() const {
-  return state_->executor.name();
+  return state_->plan->executor().name();
 }
 
 std::string Executable::explain() const {
-  return state_->plan->outline();
+  return description().tasks;
+}
+
+const Description& Executable::description() const {
+  return state_->plan->description();
 }
 
 const Statistics& Executable::statistics() const {

@@ -42,6 +42,14 @@ DegreeSummary summarize(comm::Communicator& comm, const Array<std::int64_t>& deg
 
 } // namespace
 
+Graph api::whole_graph(Runtime& runtime, graph::Csr csr) {
+  comm::Communicator& comm = runtime.state()->comm;
+  return Graph(runtime.state()->collective([&] {
+    return std::make_shared<GraphState>(GraphState{
+        runtime.state(), {comm, partition::place_whole(comm, std::move(csr))}, {"arrays"}});
+  }));
+}
+
 Graph Graph::read(Runtime& runtime, const std::string& name, const ReadOptions& options) {
   api::RuntimeState& state = *runtime.state();
   return Graph(state.collective("load", [&] {

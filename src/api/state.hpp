@@ -2,13 +2,15 @@
 
 // What stands behind the public handles.
 
+#include <mutex>
+
 #include "base/clock.hpp"
 #include "base/fail.hpp"
 #include "base/parallel.hpp"
+#include "runtime/compilation.hpp"
 #include "runtime/prepared_graph.hpp"
 #include "runtime/trace.hpp"
-#include "tiga/read_options.hpp"
-#include "tiga/runtime.hpp"
+#include "tiga/executable.hpp"
 
 namespace tiga::api {
 
@@ -50,10 +52,22 @@ struct RuntimeState {
   bool all_know_last_error = false;
 };
 
+struct ProgramState {
+  /// Any thread may ask. It is made on first use, and then serves every graph.
+  std::shared_ptr<runtime::Compilation> compiled_for(Backend backend);
+
+  ir::Program code;
+  std::mutex mutex;
+  std::map<Backend, std::shared_ptr<runtime::Compilation>> compilations;
+};
+
 struct GraphState {
   std::shared_ptr<RuntimeState> runtime;
   runtime::PreparedGraph prepared;
   GraphOrigin origin;
 };
+
+/// The graph that is all in `csr`, for a job of one rank. Its ids are its row numbers.
+Graph whole_graph(Runtime& runtime, graph::Csr csr);
 
 } // namespace tiga::api

@@ -1,6 +1,8 @@
 #include "tiga/dtype.hpp"
 
 #include <array>
+#include <bit>
+#include <cmath>
 
 #include "base/fail.hpp"
 #include "base/names.hpp"
@@ -8,11 +10,31 @@
 namespace tiga {
 namespace {
 
-constexpr std::array<std::string_view, 5> dtype_names{"bool", "int32", "int64", "float32",
-                                                      "float64"};
+constexpr auto dtype_names = std::to_array<std::string_view>(
+    {"bool", "int32", "int64", "float32", "float64", "float16", "bfloat16"});
 constexpr std::array<std::string_view, 3> fold_names{"sum", "min", "max"};
 
 } // namespace
+
+template <DType Kind> Half<Kind>::Half(float value) {
+  if constexpr (Kind == DType::float16) {
+    bits_ = std::bit_cast<std::uint16_t>(static_cast<_Float16>(value));
+  } else {
+    const auto wide = std::bit_cast<std::uint32_t>(value);
+    bits_ = std::isnan(value) ? 0x7FC0 : (wide + 0x7FFF + ((wide >> 16) & 1)) >> 16;
+  }
+}
+
+template <DType Kind> Half<Kind>::operator float() const {
+  if constexpr (Kind == DType::float16) {
+    return std::bit_cast<_Float16>(bits_);
+  } else {
+    return std::bit_cast<float>(std::uint32_t{bits_} << 16);
+  }
+}
+
+template class Half<DType::float16>;
+template class Half<DType::bfloat16>;
 
 std::string_view name_of(DType dtype) {
   return dtype_names.at(static_cast<std::size_t>(dtype));

@@ -6,10 +6,14 @@
 
 namespace tiga {
 
-void check_memory(std::int64_t bytes, std::string_view what) {
+std::uint64_t machine_memory() {
   struct sysinfo machine{};
   sysinfo(&machine);
-  const std::uint64_t available = (machine.totalram + machine.totalswap) * machine.mem_unit;
+  return (machine.totalram + machine.totalswap) * machine.mem_unit;
+}
+
+void check_memory(std::int64_t bytes, std::string_view what) {
+  const std::uint64_t available = machine_memory();
   if (std::cmp_greater(bytes, available)) {
     reject("a rank needs at least {} MiB for {}, but this machine has {} MiB; use more machines",
            bytes >> 20, what, available >> 20);

@@ -5,6 +5,9 @@
 
 namespace tiga {
 
+/// In bytes, with swap.
+std::uint64_t machine_memory();
+
 /// Throws an input error if `bytes`, which a rank needs for `what`, are more than the machine has.
 /// It catches a size that was mistyped before the system has to kill something.
 void check_memory(std::int64_t bytes, std::string_view what);

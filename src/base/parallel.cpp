@@ -37,6 +37,10 @@ int thread_count() {
   return scoped_threads;
 }
 
+int openmp_threads() {
+  return omp_get_max_threads();
+}
+
 void parallel_for(std::int64_t tasks, FunctionRef<void(std::int64_t, int)> body) {
   const int threads = thread_count();
   const ThreadScope nested_loops_are_serial(1);

@@ -21,6 +21,9 @@ private:
 /// The threads of the innermost ThreadScope, or 1.
 int thread_count();
 
+/// What OpenMP would use on this thread, as its variables and other libraries have set it.
+int openmp_threads();
+
 /// Runs `body(task, thread)` for each task in [0, tasks), handing tasks out in rising order to
 /// whichever thread is free. Thread 0 is the caller. If tasks throw, the exception of the lowest
 /// one is rethrown, so the outcome does not depend on timing.

@@ -40,7 +40,7 @@ template <class T> T folded(Fold fold, T left, T right) {
   if constexpr (std::is_integral_v<T>) {
     return static_cast<T>(static_cast<std::uint64_t>(left) + static_cast<std::uint64_t>(right));
   } else {
-    return left + right;
+    return static_cast<T>(left + right);
   }
 }
 

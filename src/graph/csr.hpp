@@ -12,10 +12,15 @@ struct Csr {
   Array<std::uint32_t> sources;
   std::int64_t owned_sources = 0;
   std::int64_t ghost_sources = 0;
+  /// The row of each edge in an edge field. It is empty if that is the edge's position here.
+  Array<std::uint32_t> edge_ids = {};
 
   std::int64_t rows() const { return row_starts.size() - 1; }
   std::int64_t edges() const { return sources.size(); }
   std::int64_t degree(std::int64_t row) const { return row_starts[row + 1] - row_starts[row]; }
+  std::int64_t row_of(std::int64_t position) const {
+    return std::ranges::upper_bound(row_starts, position) - row_starts.begin() - 1;
+  }
 };
 
 /// Writes the local number of each id.

@@ -1,3 +1,6 @@
+#include <array>
+
+#include "base/rows.hpp"
 #include "graph/layout_builders.hpp"
 
 namespace tiga::graph {
@@ -37,6 +40,11 @@ std::vector<Block> cut_into_blocks(const Csr& csr, const Renumbering& renumberin
 
 } // namespace
 
+std::string_view name_of(LayoutKind kind) {
+  constexpr std::array<std::string_view, 3> names{"rows", "split rows", "sliced"};
+  return names.at(static_cast<std::size_t>(kind));
+}
+
 void Layout::add_block(std::int64_t first_row, std::int64_t end_row, bool reads_ghosts) {
   const bool split = kind != LayoutKind::rows;
   if (split || !reads_ghosts) {
@@ -60,6 +68,15 @@ Layout build_layout(const Csr& csr, const Renumbering& renumbering, const Layout
     fill_slices(layout, csr, renumbering, request, blocks);
   } else {
     fill_rows(layout, csr, renumbering, request, blocks);
+  }
+  if (request.with_edge_ids && !csr.edge_ids.empty()) {
+    // So far they are positions in the CSR arrays.
+    const std::optional<IndexArray> positions = layout.edge_ids;
+    layout.edge_ids = positions ? IndexArray(csr.edges(), 0) : IndexArray(csr.edge_ids);
+    if (positions) {
+      gather_rows(layout.edge_ids->buffer().data(), csr.edge_ids.buffer().data(), *positions,
+                  sizeof(std::uint32_t));
+    }
   }
   return layout;
 }

@@ -7,6 +7,7 @@
 // place in a layout is its slot; there is no padding.
 
 #include <optional>
+#include <string_view>
 #include <variant>
 
 #include "graph/csr.hpp"
@@ -18,6 +19,8 @@ enum class LayoutKind : std::uint8_t {
   split_rows, ///< Row by row, with the edges from owned sources apart from those from ghosts.
   sliced,     ///< Split likewise, and in slices of rows that advance together. See SliceTables.
 };
+
+std::string_view name_of(LayoutKind kind);
 
 /// One call of a kernel. A split layout visits a block that reads ghosts twice: the first visit
 /// reduces the owned sources and does not finish, and the second resumes with the ghosts.
@@ -75,13 +78,22 @@ struct Layout {
   std::vector<Visit> boundary;
   std::variant<RowTables, SliceTables> tables;
 
-  /// The CSR position of the edge in each slot, if that was asked for and is not the slot itself.
+  /// The field row of the edge in each slot, if that was asked for and is not the slot itself.
   std::optional<IndexArray> edge_ids;
 
   std::int64_t blocks = 0;
 
   /// Appends the visits of the next block.
   void add_block(std::int64_t first_row, std::int64_t end_row, bool reads_ghosts);
+};
+
+/// All that a kernel's code knows of its layout.
+struct LayoutTraits {
+  LayoutKind kind = LayoutKind::rows;
+  bool has_ghosts = false;
+  std::size_t edge_id_bytes = 0; ///< Of each entry of Layout::edge_ids, or 0 without them.
+  bool fields_by_slot = false;   ///< Whether the edge fields that it reads were put in slot order.
+  auto operator<=>(const LayoutTraits&) const = default;
 };
 
 /// New numbers for a square relation's nodes. With empty arrays nothing moves.

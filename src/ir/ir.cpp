@@ -17,6 +17,7 @@ constexpr auto op_names = std::to_array<std::string_view>({
     "gf_tensor.cast",
     "gf_tensor.broadcast",
     "gf_tensor.reshape",
+    "gf_tensor.permute",
     "gf_tensor.slice",
     "gf_tensor.concat",
     "gf_tensor.reduce",
@@ -25,6 +26,8 @@ constexpr auto op_names = std::to_array<std::string_view>({
     "gf.at_source",
     "gf.at_row",
     "gf.at_edge",
+    "gf.edge_id",
+    "gf.transpose",
     "gf.apply",
     "gf.map",
     "gf.in_degree",
@@ -36,6 +39,7 @@ constexpr auto op_names = std::to_array<std::string_view>({
 static_assert(op_names.size() == static_cast<std::size_t>(OpKind::while_loop) + 1);
 
 constexpr std::array<std::string_view, 3> order_names{"free", "ordered", "strict"};
+constexpr std::array<std::string_view, 2> direction_names{"forward", "backward"};
 
 template <class T> const T* find(const Attributes& attributes, std::string_view name) {
   const auto found = attributes.entries.find(name);
@@ -97,6 +101,13 @@ Order Attributes::order() const {
   return known(enumerator_named<Order>(order_names, text("order")), text("order"));
 }
 
+std::optional<Direction> Attributes::scan() const {
+  if (!entries.contains("scan")) {
+    return std::nullopt;
+  }
+  return known(enumerator_named<Direction>(direction_names, text("scan")), text("scan"));
+}
+
 std::vector<std::optional<Fold>> Attributes::outputs(std::string_view name) const {
   std::vector<std::optional<Fold>> folds;
   for (const std::string& output : texts(name)) {
@@ -136,6 +147,10 @@ std::string_view name_of(Order order) {
   return order_names.at(static_cast<std::size_t>(order));
 }
 
+std::string_view name_of(Direction direction) {
+  return direction_names.at(static_cast<std::size_t>(direction));
+}
+
 std::optional<Op> op_named(std::string_view name) {
   if (const auto scalar = scalar_op_named(name)) {
     return Op{.kind = OpKind::scalar, .scalar = *scalar};
@@ -165,6 +180,29 @@ void walk(const Region& region, FunctionRef<void(const Op&)> visit) {
       walk(inner, visit);
     }
   }
+}
+
+bool contains(const Region& region, OpKind kind) {
+  bool found = false;
+  walk(region, [&](const Op& op) { found = found || op.kind == kind; });
+  return found;
+}
+
+std::vector<int> count_uses(const Program& program) {
+  std::vector<int> uses(program.types.size());
+  const auto count = [&](const ValueIds& values) {
+    for (const ValueId value : values) {
+      ++uses[value];
+    }
+  };
+  count(program.body.yielded);
+  walk(program.body, [&](const Op& op) {
+    count(op.operands);
+    for (const Region& region : op.regions) {
+      count(region.yielded);
+    }
+  });
+  return uses;
 }
 
 std::string row_space(const Program& program, const Op& op) {
@@ -232,6 +270,12 @@ std::vector<Read> reads_of(const Program& program, const Op& op) {
     }
   }
   return reads;
+}
+
+bool addresses_edges(const Op& apply) {
+  const Region& edge = apply.region(ApplyRegion::edge);
+  return contains(edge, OpKind::at_edge) || contains(edge, OpKind::edge_id) ||
+         std::ranges::count(apply.attributes.texts("edge_outputs"), kept_output) > 0;
 }
 
 } // namespace tiga::ir

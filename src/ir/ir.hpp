@@ -9,7 +9,7 @@
 
 #include "base/function_ref.hpp"
 #include "ir/scalar_ops.hpp"
-#include "tiga/reducer.hpp"
+#include "tiga/builder.hpp"
 
 namespace tiga::ir {
 
@@ -46,6 +46,7 @@ enum class OpKind : std::uint8_t {
   cast,        ///< dtype
   broadcast,   ///< shape
   reshape,     ///< shape
+  permute,     ///< axes
   slice,       ///< axis, begin, end
   concat,      ///< axis
   reduce,      ///< axis, fold
@@ -55,8 +56,10 @@ enum class OpKind : std::uint8_t {
   at_source,
   at_row,
   at_edge,
+  edge_id,   ///< In an edge function: the low 32 bits of the edge's row in an edge field.
+  transpose, ///< (relation): the same edges in the same order, with their ends swapped.
   // Operations that become tasks.
-  apply,      ///< (relation); order, edge_outputs, row_outputs. For its regions see ApplyRegion.
+  apply,      ///< (relation); order, edge_outputs, row_outputs, and perhaps scan. See ApplyRegion.
   map,        ///< space, row_outputs. A node function alone; with no space it runs once.
   in_degree,  ///< (relation)
   out_degree, ///< (relation)
@@ -66,8 +69,9 @@ enum class OpKind : std::uint8_t {
 };
 
 /// The edge region yields the messages and then the edge outputs. An apply's results are its edge
-/// outputs and then the node region's row outputs.
-enum class ApplyRegion : std::uint8_t { edge, identity, lift, combine, finalize, node };
+/// outputs and then the node region's row outputs. `share` is Reducer::share, or yields nothing.
+/// In a scan, the edge region takes the state so far, and the identity can read the row's fields.
+enum class ApplyRegion : std::uint8_t { edge, identity, lift, combine, share, finalize, node };
 
 /// How `edge_outputs` and `row_outputs` spell an output that is kept. The others name their fold.
 inline constexpr std::string_view kept_output = "keep";
@@ -88,6 +92,7 @@ struct Attributes {
   DType dtype() const;
   Fold fold() const;
   Order order() const;
+  std::optional<Direction> scan() const;
   std::vector<std::optional<Fold>> outputs(std::string_view name) const;
 };
 
@@ -139,6 +144,7 @@ struct Program {
 
 std::string_view name_of(const Op& op);
 std::string_view name_of(Order order);
+std::string_view name_of(Direction direction);
 
 /// An operation with only its kind set.
 std::optional<Op> op_named(std::string_view name);
@@ -150,13 +156,19 @@ std::string describe(const Type& type);
 /// Visits the operations of a region and of those inside it, parents first.
 void walk(const Region& region, FunctionRef<void(const Op&)> visit);
 
+/// Whether an operation of `kind` stands in the region, or in one inside it.
+bool contains(const Region& region, OpKind kind);
+
+/// How often each value is an operand or is yielded.
+std::vector<int> count_uses(const Program& program);
+
 /// The space whose rows a tensor operation, a map or an apply runs over; empty if it runs once.
 std::string row_space(const Program& program, const Op& op);
 
 /// For each result of such an operation, the fold over rows or edges that gives it, if any.
 std::vector<std::optional<Fold>> result_folds(const Op& op);
 
-enum class Access : std::uint8_t { whole, source, row, edge };
+enum class Access : std::uint8_t { whole, source, row, edge, edge_id };
 
 /// How an operation in an item region reads its operands.
 Access access_of(const Op& reader);
@@ -164,8 +176,14 @@ Access access_of(const Op& reader);
 struct Read {
   ValueId value;
   Access access;
-  bool operator==(const Read&) const = default;
+  auto operator<=>(const Read&) const = default;
 };
+
+/// What edge_id asks for, which is no value of the program.
+inline constexpr Read edge_id_read{-1, Access::edge_id};
+
+/// Whether an apply needs to know where each edge lies in the edge fields.
+bool addresses_edges(const Op& apply);
 
 /// The tensors from outside that a tensor operation, a map or an apply reads, each way once.
 std::vector<Read> reads_of(const Program& program, const Op& op);

@@ -168,8 +168,8 @@ private:
   }
 
   DType element_type() {
-    for (const DType dtype :
-         {DType::boolean, DType::int32, DType::int64, DType::float32, DType::float64}) {
+    for (const DType dtype : {DType::boolean, DType::int32, DType::int64, DType::float32,
+                              DType::float64, DType::float16, DType::bfloat16}) {
       if (accept(element_type_name(dtype))) {
         return dtype;
       }

@@ -78,6 +78,17 @@ public:
     return text_ + ") " + spelled(attributes) + " : () -> ()\n";
   }
 
+  std::string reducer(const Op& apply, const std::string& symbol) {
+    using enum ApplyRegion;
+    text_ = "\"gf.reducer\"() (";
+    for (const ApplyRegion which : {identity, lift, combine, finalize}) {
+      print_region(apply.region(which), "");
+      text_ += which == finalize ? ") " : ", ";
+    }
+    const Attributes attributes{{{"order", apply.attributes.text("order")}, {"sym_name", symbol}}};
+    return text_ + spelled(attributes) + " : () -> ()\n";
+  }
+
 private:
   /// Values are numbered as they appear, so that equal programs have equal text.
   std::string name(ValueId value) {
@@ -131,8 +142,12 @@ private:
 } // namespace
 
 std::string_view element_type_name(DType dtype) {
-  constexpr std::array<std::string_view, 5> names{"i1", "i32", "i64", "f32", "f64"};
+  constexpr std::array<std::string_view, 7> names{"i1", "i32", "i64", "f32", "f64", "f16", "bf16"};
   return names.at(static_cast<std::size_t>(dtype));
+}
+
+std::string print_reducer(const Program& program, const Op& apply, const std::string& name) {
+  return Printer(program, Locations::shown).reducer(apply, name);
 }
 
 std::string print(const Program& program, Locations locations) {

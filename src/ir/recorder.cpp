@@ -13,7 +13,10 @@ ValueId Recorder::add_input(const std::string& name, Type type) {
 }
 
 ValueIds Recorder::record(Op op) {
-  op.id = next_id_++;
+  op.id = origin_ == nullptr ? next_id_++ : origin_->id;
+  if (origin_ != nullptr) {
+    op.location = origin_->location;
+  }
   for (Type& type : result_types(program_, op)) {
     op.results.push_back(program_.add_value(std::move(type)));
   }

@@ -21,7 +21,25 @@ public:
   /// The program so far, with these outputs.
   Program finish(std::vector<std::string> names, ValueIds outputs) const;
 
+  /// While it lives, operations are recorded as made for `origin`: with its id and location.
+  class Attribution {
+  public:
+    Attribution(Recorder& recorder, const Op& origin)
+        : recorder_(recorder), previous_(std::exchange(recorder.origin_, &origin)) {}
+    ~Attribution() { recorder_.origin_ = previous_; }
+    Attribution(const Attribution&) = delete;
+    Attribution& operator=(const Attribution&) = delete;
+
+  private:
+    Recorder& recorder_;
+    const Op* previous_;
+  };
+
+  /// An origin with a new id, for a front end that makes several operations of one line.
+  Op new_origin(Location location) { return {.id = next_id_++, .location = std::move(location)}; }
+
 private:
+  const Op* origin_ = nullptr;
   Program program_;
   std::vector<Region> open_regions_;
   std::int64_t next_id_ = 0;

@@ -12,6 +12,9 @@ enum class Locations : std::uint8_t { shown, hidden };
 
 std::string print(const Program& program, Locations locations = Locations::shown);
 
+/// The reducer of an apply that reads no parameter, as a `gf.reducer` with four regions.
+std::string print_reducer(const Program& program, const Op& apply, const std::string& name);
+
 /// Checks the syntax only, and names the line of an error. The result still needs verify().
 Program parse(std::string_view text);
 

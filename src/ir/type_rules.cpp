@@ -1,5 +1,7 @@
 #include "ir/type_rules.hpp"
 
+#include <algorithm>
+#include <numeric>
 #include <span>
 
 #include <fmt/ranges.h>
@@ -17,7 +19,14 @@ void expect_count(std::size_t actual, std::size_t expected, std::string_view wha
   }
 }
 
+void expect_computable(DType dtype) {
+  if (is_half(dtype)) {
+    reject("{} only stores values; cast them to float32 first", name_of(dtype));
+  }
+}
+
 void expect_numeric(DType dtype) {
+  expect_computable(dtype);
   if (dtype == DType::boolean) {
     reject("it does not take booleans; cast them first");
   }
@@ -78,8 +87,21 @@ class Inference {
 public:
   Inference(const Program& program, const Op& op) : program_(program), op_(op) {}
 
-  TensorTypes results() const {
+  std::vector<Type> results() const {
     expect_count(op_.regions.size(), region_count(), "regions");
+    if (op_.kind == OpKind::transpose) {
+      return {RelationType{relation().destinations, relation().sources, relation().edges}};
+    }
+    std::vector<Type> types;
+    for (const TensorType& type : tensors()) {
+      check_item_shape(type.shape);
+      types.emplace_back(type);
+    }
+    return types;
+  }
+
+private:
+  TensorTypes tensors() const {
     switch (op_.kind) {
     case OpKind::constant:
       return {constant()};
@@ -90,6 +112,8 @@ public:
     case OpKind::broadcast:
     case OpKind::reshape:
       return {reshaped()};
+    case OpKind::permute:
+      return {permuted()};
     case OpKind::slice:
       return {sliced()};
     case OpKind::concat:
@@ -104,6 +128,11 @@ public:
     case OpKind::at_row:
     case OpKind::at_edge:
       return {item_of_rows()};
+    case OpKind::edge_id:
+      expect_count(op_.operands.size(), 0, "operands");
+      return {{DType::int32}};
+    case OpKind::transpose:
+      broken_invariant("a transpose gives no tensor");
     case OpKind::apply:
       return applied();
     case OpKind::map:
@@ -122,7 +151,6 @@ public:
     return looped();
   }
 
-private:
   std::size_t region_count() const {
     switch (op_.kind) {
     case OpKind::apply:
@@ -173,6 +201,7 @@ private:
   TensorType constant() const {
     expect_count(op_.operands.size(), 0, "operands");
     const DType dtype = op_.attributes.dtype();
+    expect_computable(dtype);
     if (is_floating(dtype)) {
       op_.attributes.real("value");
       return {dtype};
@@ -189,6 +218,7 @@ private:
     expect_count(op_.operands.size(), info.arity, "operands");
     const TensorTypes operands = types_of(op_.operands);
     TensorType result{common_dtype(std::span(operands).subspan(info.rule == TypeRule::choice))};
+    expect_computable(result.dtype);
     result.space = common_space(operands);
     for (const TensorType& type : operands) {
       result.shape = broadcast_shapes(result.shape, type.shape);
@@ -216,6 +246,19 @@ private:
       reject("the shape {} cannot become {}", from.shape, shape);
     }
     return {from.dtype, shape, from.space};
+  }
+
+  TensorType permuted() const {
+    const Shape axes = op_.attributes.integers("axes");
+    TensorType result = operand();
+    Shape all(result.shape.size());
+    std::iota(all.begin(), all.end(), 0);
+    if (!std::ranges::is_permutation(axes, all)) {
+      reject("{} is not an order of the axes of the shape {}", axes, result.shape);
+    }
+    std::ranges::transform(axes, result.shape.begin(),
+                           [&](std::int64_t axis) { return operand().shape[axis]; });
+    return result;
   }
 
   TensorType sliced() const {
@@ -308,8 +351,13 @@ private:
 
   TensorTypes applied() const {
     using enum ApplyRegion;
-    op_.attributes.order();
-    TensorTypes messages = call(op_.region(edge), {}, "the edge function");
+    const bool scans = op_.attributes.scan().has_value();
+    if (op_.attributes.order() != Order::strict && scans) {
+      reject("a scan must have the strict order");
+    }
+    TensorTypes messages =
+        call(op_.region(edge), scans ? types_of(op_.region(identity).yielded) : TensorTypes(),
+             "the edge function");
     const auto kept =
         std::min(std::ssize(op_.attributes.texts("edge_outputs")), std::ssize(messages));
     TensorTypes results =
@@ -321,6 +369,9 @@ private:
     two_states.insert(two_states.end(), state.begin(), state.end());
     expect_same(call(op_.region(identity), {}, "identity"), state, "the identity");
     expect_same(call(op_.region(combine), two_states, "combine"), state, "the result of combine");
+    if (!op_.region(share).yielded.empty()) {
+      expect_same(call(op_.region(share), two_states, "share"), state, "the result of share");
+    }
     const TensorTypes of_rows = row_outputs(
         op_.region(node), call(op_.region(finalize), state, "finalize"), relation().destinations);
     results.insert(results.end(), of_rows.begin(), of_rows.end());
@@ -360,12 +411,7 @@ void check_item_shape(const Shape& shape) {
 
 std::vector<Type> result_types(const Program& program, const Op& op) {
   try {
-    std::vector<Type> types;
-    for (const TensorType& type : Inference(program, op).results()) {
-      check_item_shape(type.shape);
-      types.emplace_back(type);
-    }
-    return types;
+    return Inference(program, op).results();
   } catch (const Error& error) {
     throw Error(error.kind(), fmt::format("{}: {}", describe(op), error.what()));
   }

@@ -22,9 +22,7 @@ public:
     check_names(program_.input_names, body.arguments.size(), "input");
     check_names(program_.output_names, body.yielded.size(), "output");
     for (const ValueId input : body.arguments) {
-      if (const auto* relation = std::get_if<RelationType>(&program_.types.at(input))) {
-        declare_spaces(*relation);
-      }
+      declare_spaces(program_.types.at(input));
     }
     check_region(body, nullptr, "the program");
     for (const ValueId output : body.yielded) {
@@ -48,21 +46,23 @@ private:
     }
   }
 
-  void declare_spaces(const RelationType& relation) {
-    std::vector<std::string> names{relation.edges, relation.sources};
-    if (relation.destinations != relation.sources) {
-      names.push_back(relation.destinations);
+  void declare_spaces(const Type& input) {
+    const auto* relation = std::get_if<RelationType>(&input);
+    if (relation == nullptr) {
+      spaces_.insert(std::get<TensorType>(input).space);
+      return;
     }
-    for (const std::string& name : names) {
-      if (name.empty() || !spaces_.insert(name).second) {
-        reject("the space name {} is empty or used twice", excerpt(name));
+    for (const std::string& name : {relation->sources, relation->destinations, relation->edges}) {
+      if (name.empty()) {
+        reject("a space of a relation has no name");
       }
+      spaces_.insert(name);
     }
   }
 
   void check_space(const std::string& space) const {
     if (!space.empty() && !spaces_.contains(space)) {
-      reject("no relation of the program has the space {}", excerpt(space));
+      reject("no input of the program has the space {}", excerpt(space));
     }
   }
 
@@ -127,7 +127,9 @@ private:
       return program_.relation(op.operands[0]);
     }
     Readable readable;
-    if (op.has_item_regions() && region + 1 == op.regions.size()) {
+    const bool starts_a_scan =
+        op.attributes.scan() && region == static_cast<std::size_t>(ApplyRegion::identity);
+    if (op.has_item_regions() && (region + 1 == op.regions.size() || starts_a_scan)) {
       readable.destinations = row_space(program_, op);
       check_space(readable.destinations);
     }
@@ -141,6 +143,10 @@ private:
                                            : op.kind == OpKind::at_row  ? readable->destinations
                                                                         : readable->edges)) {
         reject("{}: a field of {} cannot be read this way here", describe(op), space);
+      }
+    } else if (op.kind == OpKind::edge_id) {
+      if (readable == nullptr || readable->edges.empty()) {
+        reject("{}: only an edge function has an edge", describe(op));
       }
     } else if (readable != nullptr && (!op.is_tensor_op() || !row_space(program_, op).empty())) {
       reject("{}: an edge function, node function or reducer can only compute on single items",

@@ -207,6 +207,15 @@ Item ItemWriter::reshape(const Item& item, const TensorType& type) {
   return at(in_memory(dense ? item : detached(item)).pointer, type);
 }
 
+Item ItemWriter::permute(const Item& item, const TensorType& type, const Shape& axes) {
+  const InMemory memory = in_memory(item);
+  InMemory permuted{memory.pointer, {}};
+  for (const std::int64_t axis : axes) {
+    permuted.strides.push_back(memory.strides[axis]);
+  }
+  return view(permuted, type);
+}
+
 Item ItemWriter::slice(const Item& item, const TensorType& type, std::int64_t axis,
                        std::int64_t begin) {
   if (item.shape == type.shape) {
@@ -287,6 +296,8 @@ Item ItemWriter::evaluate(const ir::Op& op, const Items& operands) {
     return broadcast(operands[0], type.shape);
   case OpKind::reshape:
     return reshape(operands[0], type);
+  case OpKind::permute:
+    return permute(operands[0], type, attributes.integers("axes"));
   case OpKind::slice:
     return slice(operands[0], type, attributes.integer("axis"), attributes.integer("begin"));
   case OpKind::concat:
@@ -314,6 +325,10 @@ Items ItemWriter::evaluate(const ir::Region& region, const Items& arguments, Rea
     return items;
   };
   for (const ir::Op& op : region.ops) {
+    if (op.kind == OpKind::edge_id) {
+      known.emplace(op.results[0], reader(ir::edge_id_read));
+      continue;
+    }
     known.emplace(op.results[0], op.is_field_read() ? reader({op.operands[0], ir::access_of(op)})
                                                     : evaluate(op, items_of(op.operands)));
   }

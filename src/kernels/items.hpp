@@ -73,6 +73,7 @@ private:
                    std::function<Reg(std::vector<Reg>)> compute);
   Item broadcast(const Item& item, const Shape& shape);
   Item reshape(const Item& item, const ir::TensorType& type);
+  Item permute(const Item& item, const ir::TensorType& type, const Shape& axes);
   Item slice(const Item& item, const ir::TensorType& type, std::int64_t axis, std::int64_t begin);
   Item concat(const Items& items, const ir::TensorType& type, std::int64_t axis);
   Item reduce(const Item& item, const ir::TensorType& type, std::size_t axis, Fold fold);

@@ -19,7 +19,8 @@ TableShape table_shape(const ir::Program& program, const ir::Op& op) {
 }
 
 graph::LayoutKind choose_layout(const ir::Program& program, const ir::Op& apply, bool repeated) {
-  if (apply.attributes.order() != Order::free || !apply.attributes.texts("edge_outputs").empty()) {
+  if (apply.attributes.order() != Order::free || !apply.attributes.texts("edge_outputs").empty() ||
+      ir::contains(apply.region(ir::ApplyRegion::edge), ir::OpKind::edge_id)) {
     return graph::LayoutKind::rows;
   }
   // Slices put rows in the lanes of a vector. A wide item fills the lanes by itself.
@@ -28,14 +29,15 @@ graph::LayoutKind choose_layout(const ir::Program& program, const ir::Op& apply,
                                                              : graph::LayoutKind::split_rows;
 }
 
-LoopFunction lower(const ir::Program& program, const ir::Op& op, const graph::Layout* layout) {
+LoopFunction lower(const ir::Program& program, const ir::Op& op,
+                   const graph::LayoutTraits& traits) {
   KernelWriter kernel(program, op);
-  if (layout == nullptr) {
+  if (op.kind == ir::OpKind::map) {
     kernel.finish_rows([](Reg, int) { return Items(); });
-  } else if (layout->kind == graph::LayoutKind::sliced) {
+  } else if (traits.kind == graph::LayoutKind::sliced) {
     traverse_slices(kernel);
   } else {
-    traverse_rows(kernel, *layout);
+    traverse_rows(kernel, traits);
   }
   return std::move(kernel).finish();
 }

@@ -13,6 +13,7 @@ enum class Word : std::uint8_t {
   owned_sources,
   row_starts,
   sources,
+  edge_ids,
   run_starts,
   runs,
   offsets,
@@ -44,8 +45,7 @@ std::vector<ir::TensorType> state_types(const ir::Program& program, const ir::Op
 /// The layout that suits an apply. Only a `repeated` one earns back an expensive layout.
 graph::LayoutKind choose_layout(const ir::Program& program, const ir::Op& apply, bool repeated);
 
-/// A function that runs one graph::Visit of a map, or of an apply over `layout`. It depends on the
-/// kind of the layout and on whether it has ghosts, but not on any size.
-LoopFunction lower(const ir::Program& program, const ir::Op& op, const graph::Layout* layout);
+/// A function that runs one graph::Visit of a map, or of an apply over a layout with `traits`.
+LoopFunction lower(const ir::Program& program, const ir::Op& op, const graph::LayoutTraits& traits);
 
 } // namespace tiga::kernels

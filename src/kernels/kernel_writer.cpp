@@ -124,6 +124,9 @@ void KernelWriter::store_state(const State& state, const Items& items, int lanes
 
 Items KernelWriter::evaluate(const ir::Region& region, const Items& arguments, FieldReader reader) {
   return items_.evaluate(region, arguments, [&](const ir::Read& read) {
+    if (read == ir::edge_id_read) {
+      return ItemWriter::in_register(loops_.cast(edge_, DType::int32), {DType::int32});
+    }
     return read.access == ir::Access::whole
                ? parameters_.at(read.value)
                : reader(*std::ranges::find(fields_, read, &Field::read));
@@ -139,11 +142,25 @@ Items KernelWriter::identity() {
   return evaluate(ApplyRegion::identity, {});
 }
 
-Items KernelWriter::send(FieldReader reader, Reg slot) {
-  Items messages = evaluate(op_.region(ApplyRegion::edge), {}, reader);
+Items KernelWriter::identity(Reg row) {
+  return evaluate(op_.region(ApplyRegion::identity), {},
+                  [&](const Field& field) { return item_at(field.data, field.type, row); });
+}
+
+void KernelWriter::prefetch_edge_outputs(Reg edge) {
+  for (const Result& result : std::span(results_).first(edge_outputs_)) {
+    if (!result.fold) {
+      loops_.prefetch(loops_.advance(result.data, edge, result.type.item_bytes()));
+    }
+  }
+}
+
+Items KernelWriter::send(FieldReader reader, Reg edge, const Items& so_far) {
+  edge_ = edge;
+  Items messages = evaluate(op_.region(ApplyRegion::edge), so_far, reader);
   const std::size_t count = messages.size() - edge_outputs_;
   for (std::size_t output = 0; output < edge_outputs_; ++output) {
-    deliver(results_[output], messages[count + output], slot, 1);
+    deliver(results_[output], messages[count + output], edge, 1);
   }
   messages.erase(messages.begin() + static_cast<std::ptrdiff_t>(count), messages.end());
   return evaluate(ApplyRegion::lift, messages);

@@ -42,6 +42,7 @@ public:
 
   LoopWriter& loops() { return loops_; }
   ItemWriter& items() { return items_; }
+  const ir::Op& op() const { return op_; }
   const Visit& visit() const { return visit_; }
   const std::vector<Field>& fields() const { return fields_; }
   Reg pointer(Word word);
@@ -57,9 +58,15 @@ public:
   Items load_state(const State& state, int lanes = 1);
   void store_state(const State& state, const Items& items, int lanes = 1);
   Items identity();
+  /// The same for one row, whose fields a scan starts from.
+  Items identity(Reg row);
 
-  /// Runs the edge function, stores its outputs at `slot`, and returns the lifted messages.
-  Items send(FieldReader reader, Reg slot);
+  /// Runs the edge function, stores its outputs at row `edge`, and returns the lifted messages.
+  /// Only a scan has arguments for it.
+  Items send(FieldReader reader, Reg edge, const Items& so_far = {});
+
+  /// Prefetches row `edge` of the outputs that are kept for each edge.
+  void prefetch_edge_outputs(Reg edge);
 
   /// `state = combine(state, right)`.
   void combine_into(const State& state, const Items& right, int lanes = 1);
@@ -99,9 +106,10 @@ private:
   std::size_t edge_outputs_ = 0;
   std::vector<ir::TensorType> state_types_;
   State waiting_;
+  Reg edge_ = 0; // the one that is being sent along
 };
 
-void traverse_rows(KernelWriter& kernel, const graph::Layout& layout);
+void traverse_rows(KernelWriter& kernel, const graph::LayoutTraits& traits);
 void traverse_slices(KernelWriter& kernel);
 
 } // namespace tiga::kernels

@@ -12,6 +12,7 @@ using ir::ScalarOp;
 
 constexpr RegType pointer_type{.is_pointer = true};
 constexpr std::size_t largest_stack_local = 4096;
+constexpr std::size_t most_stack_bytes = 1 << 18;
 
 } // namespace
 
@@ -56,6 +57,10 @@ Reg LoopWriter::choose(Reg condition, Reg if_true, Reg if_false) {
 }
 
 Reg LoopWriter::cast(Reg value, DType dtype) {
+  const DType from = type_of(value).dtype;
+  if ((is_half(from) || is_half(dtype)) && from != DType::float32 && dtype != DType::float32) {
+    value = cast(value, DType::float32);
+  }
   return append({Code::cast, {dtype, type_of(value).lanes}, {value}});
 }
 
@@ -108,7 +113,8 @@ Reg LoopWriter::fold_lanes(Fold fold, Reg vector) {
 
 Reg LoopWriter::local(DType dtype, std::int64_t count) {
   const std::size_t bytes = count * size_of(dtype);
-  if (bytes <= largest_stack_local) {
+  if (bytes <= largest_stack_local && stack_bytes_ < most_stack_bytes) {
+    stack_bytes_ += round_up(bytes, 64);
     return append({Code::local, pointer_type, {}, static_cast<std::int64_t>(bytes)});
   }
   const auto offset = static_cast<std::int64_t>(function_.scratch_bytes);

@@ -2,6 +2,7 @@
 
 // The loop IR: structured loops over vector registers and memory. An emitter only spells it.
 
+#include <string>
 #include <vector>
 
 #include "base/function_ref.hpp"
@@ -23,7 +24,7 @@ enum class Code : std::uint8_t {
   parameter,  ///< Pointer number `integer` of the function's three: table, visit and scratch.
   constant,   ///< `real` for a float, and `integer` otherwise.
   scalar,     ///< `op` on operands with equal lanes. `where` also chooses between pointers.
-  cast,       ///< (value)
+  cast,       ///< (value). A half is cast only to and from float32.
   splat,      ///< (value): one lane, repeated.
   extract,    ///< (vector): its lanes from `integer` on.
   assemble,   ///< (lane...)
@@ -51,6 +52,9 @@ struct LoopFunction {
   std::vector<Instruction> code;
   std::size_t scratch_bytes = 0; ///< What each thread must pass as its third parameter.
 };
+
+/// The function as text, for people to read.
+std::string print(const LoopFunction& function);
 
 /// Writes a LoopFunction. Where lanes differ, an operand of one lane is repeated.
 class LoopWriter {
@@ -101,6 +105,7 @@ private:
   Reg table_;
   Reg visit_;
   Reg scratch_;
+  std::size_t stack_bytes_ = 0;
 };
 
 } // namespace tiga::kernels

@@ -13,9 +13,11 @@ constexpr std::int64_t most_prefetched_bytes = 512;
 
 class RowTraversal {
 public:
-  RowTraversal(KernelWriter& kernel, const graph::Layout& layout)
-      : kernel_(kernel), loops_(kernel.loops()), split_(layout.kind != graph::LayoutKind::rows),
-        mixed_(!split_ && layout.has_ghosts), sources_(kernel.pointer(Word::sources)),
+  RowTraversal(KernelWriter& kernel, const graph::LayoutTraits& traits)
+      : kernel_(kernel), loops_(kernel.loops()), traits_(traits),
+        scan_(kernel.op().attributes.scan()), split_(traits.kind != graph::LayoutKind::rows),
+        mixed_(!split_ && traits.has_ghosts), sources_(kernel.pointer(Word::sources)),
+        edge_ids_(kernel.pointer(Word::edge_ids)),
         owned_sources_(kernel.integer(Word::owned_sources)),
         last_slot_(loops_.add(kernel.integer(Word::edges), loops_.index(-1))) {}
 
@@ -27,14 +29,20 @@ public:
     kernel_.for_rows(1, [&](Reg row, int) {
       const KernelWriter::State waiting = kernel_.state_at(kernel_.waiting_states(), row);
       const auto finish = [&] { kernel_.finish_row(row, kernel_.load_state(state)); };
-      kernel_.store_state(state, kernel_.identity());
+      kernel_.store_state(state, kernel_.identity(row));
       if (split_) {
         loops_.when(visit.resumes,
                     [&] { kernel_.store_state(state, kernel_.load_state(waiting)); });
       }
       const Reg begin = loops_.load_index(starts, row, 8);
       const Reg end = loops_.load_index(starts, loops_.add(row, loops_.index(1)), 8);
-      loops_.loop(begin, end, 1, [&](Reg slot) { reduce_edge(state, row, slot); });
+      loops_.loop(begin, end, 1, [&](Reg slot) {
+        if (scan_ == Direction::backward) {
+          slot = loops_.scalar(ScalarOp::subtract,
+                               {loops_.add(loops_.add(begin, end), loops_.index(-1)), slot});
+        }
+        reduce_edge(state, row, slot);
+      });
       if (split_) {
         loops_.when(visit.finishes, finish);
         loops_.unless(visit.finishes,
@@ -60,46 +68,78 @@ private:
     return loops_.advance(array, source, field.type.item_bytes());
   }
 
-  void prefetch_sources(Reg slot) {
+  Reg edge_in(Reg slot) {
+    return traits_.edge_id_bytes == 0 ? slot
+                                      : loops_.load_index(edge_ids_, slot, traits_.edge_id_bytes);
+  }
+
+  Reg edge_address(const Field& field, Reg slot) {
+    return loops_.advance(field.data, traits_.fields_by_slot ? slot : edge_in(slot),
+                          field.type.item_bytes());
+  }
+
+  void prefetch_item(Reg item, const ir::TensorType& type) {
+    const auto bytes = std::min<std::int64_t>(type.item_bytes(), most_prefetched_bytes);
+    for (std::int64_t offset = 0; offset < bytes; offset += cache_line) {
+      loops_.prefetch(loops_.advance(item, offset));
+    }
+    if (bytes % cache_line != 0 && cache_line % bytes != 0) { // it may reach into one more line
+      loops_.prefetch(loops_.advance(item, bytes - 1));
+    }
+  }
+
+  /// Prefetches what a later edge reads and writes out of order.
+  void prefetch_ahead_of(Reg slot) {
     const Reg ahead = loops_.scalar(
         ScalarOp::minimum, {loops_.add(slot, loops_.index(prefetch_distance)), last_slot_});
+    const bool scattered_edges = traits_.edge_id_bytes != 0;
     for (const Field& field : kernel_.fields()) {
-      if (field.read.access != ir::Access::source || field.type.item_size() == 1) {
-        continue;
+      if (field.read.access == ir::Access::source && field.type.item_size() > 1) {
+        prefetch_item(source_address(field, ahead), field.type);
+      } else if (field.read.access == ir::Access::edge && scattered_edges &&
+                 !traits_.fields_by_slot) {
+        prefetch_item(edge_address(field, ahead), field.type);
       }
-      const Reg item = source_address(field, ahead);
-      const auto bytes = std::min<std::int64_t>(field.type.item_bytes(), most_prefetched_bytes);
-      for (std::int64_t offset = 0; offset < bytes; offset += cache_line) {
-        loops_.prefetch(loops_.advance(item, offset));
-      }
+    }
+    if (scattered_edges) {
+      kernel_.prefetch_edge_outputs(edge_in(ahead));
     }
   }
 
   void reduce_edge(const KernelWriter::State& state, Reg row, Reg slot) {
-    prefetch_sources(slot);
+    prefetch_ahead_of(slot);
     const auto read = [&](const Field& field) {
-      if (field.read.access == ir::Access::source) {
-        return kernel_.items().at(source_address(field, slot), field.type);
+      if (field.read.access == ir::Access::row) {
+        return kernel_.item_at(field.data, field.type, row);
       }
-      return kernel_.item_at(field.data, field.type,
-                             field.read.access == ir::Access::row ? row : slot);
+      return kernel_.items().at(field.read.access == ir::Access::source
+                                    ? source_address(field, slot)
+                                    : edge_address(field, slot),
+                                field.type);
     };
-    kernel_.combine_into(state, kernel_.send(read, slot));
+    Items so_far = scan_ ? kernel_.load_state(state) : Items();
+    for (Item& part : so_far) {
+      part = kernel_.items().detached(part);
+    }
+    kernel_.combine_into(state, kernel_.send(read, edge_in(slot), so_far));
   }
 
   KernelWriter& kernel_;
   LoopWriter& loops_;
+  graph::LayoutTraits traits_;
+  std::optional<Direction> scan_;
   bool split_;
   bool mixed_; // each edge finds out whether its source is owned
   Reg sources_;
+  Reg edge_ids_;
   Reg owned_sources_;
   Reg last_slot_;
 };
 
 } // namespace
 
-void traverse_rows(KernelWriter& kernel, const graph::Layout& layout) {
-  RowTraversal(kernel, layout).run();
+void traverse_rows(KernelWriter& kernel, const graph::LayoutTraits& traits) {
+  RowTraversal(kernel, traits).run();
 }
 
 } // namespace tiga::kernels

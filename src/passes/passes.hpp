@@ -4,7 +4,7 @@
 
 namespace tiga::passes {
 
-/// Drops the operations, and the row outputs of maps and applies, that no output depends on.
+/// Drops the operations, and the outputs of maps and applies, that no output depends on.
 ir::Program remove_dead_code(ir::Program program);
 
 /// Moves every tensor operation into the node function of an apply or a map. An operation joins
@@ -14,6 +14,21 @@ ir::Program fuse(ir::Program program);
 
 /// Gives each item region its own copy of the constants that it uses, so that they fold into code.
 ir::Program sink_constants(ir::Program program);
+
+/// Prepares for differentiating by the inputs at the positions `wrt`. An apply that they reach is
+/// left with an edge function and a reduction: a scan, or one with a share. The rest of it, and
+/// each such map, becomes tensor operations.
+ir::Program unfuse(const ir::Program& program, const std::vector<std::size_t>& wrt);
+
+/// See tiga::Derivative.
+struct Derivative {
+  ir::Program forward;
+  ir::Program backward;
+  ir::Program joint;
+};
+
+/// Reverse mode, by the floating-point inputs at the positions `wrt`.
+Derivative differentiate(const ir::Program& original, const std::vector<std::size_t>& wrt);
 
 /// The passes that come before compiling, in order. Only maps and applies compute afterwards.
 ir::Program optimize(ir::Program program);

@@ -8,18 +8,20 @@ namespace {
 
 using Live = std::set<ir::ValueId>;
 
-void drop_dead_row_outputs(ir::Op& op, const Live& live) {
-  std::vector<std::string> kinds = op.attributes.texts("row_outputs");
-  ir::ValueIds& yielded = op.regions.back().yielded;
-  const auto first_result = std::ssize(op.results) - std::ssize(kinds);
+/// The outputs that `attribute` lists are the last values that `region` yields, and are the results
+/// from `first_result` on.
+void drop_dead_outputs(ir::Op& op, const std::string& attribute, ir::Region& region,
+                       std::int64_t first_result, const Live& live) {
+  std::vector<std::string> kinds = op.attributes.texts(attribute);
+  const auto first_yielded = std::ssize(region.yielded) - std::ssize(kinds);
   for (auto output = std::ssize(kinds) - 1; output >= 0; --output) {
     if (!live.contains(op.results[first_result + output])) {
       op.results.erase(op.results.begin() + first_result + output);
-      yielded.erase(yielded.begin() + output);
+      region.yielded.erase(region.yielded.begin() + first_yielded + output);
       kinds.erase(kinds.begin() + output);
     }
   }
-  op.attributes.entries["row_outputs"] = kinds;
+  op.attributes.entries[attribute] = kinds;
 }
 
 void sweep(ir::Region& region, Live& live) {
@@ -31,7 +33,12 @@ void sweep(ir::Region& region, Live& live) {
       continue;
     }
     if (op.has_item_regions()) {
-      drop_dead_row_outputs(op, live);
+      ir::Region& node = op.regions.back();
+      drop_dead_outputs(op, "row_outputs", node, std::ssize(op.results) - std::ssize(node.yielded),
+                        live);
+    }
+    if (op.kind == ir::OpKind::apply) {
+      drop_dead_outputs(op, "edge_outputs", op.regions.front(), 0, live);
     }
     live.insert(op.operands.begin(), op.operands.end());
     for (ir::Region& inner : op.regions) {

@@ -4,13 +4,14 @@
 
 #include "graph/layout.hpp"
 #include "ir/ir.hpp"
+#include "tiga/description.hpp"
 
 namespace tiga::runtime {
 
 /// An apply runs in two phases, before and after its ghosts arrive. Other operations have one.
 enum class Phase : std::uint8_t { interior, boundary, whole };
 
-/// The arrays of one launch. Edge fields and edge results are in the layout's slot order.
+/// The arrays of one launch.
 struct KernelArguments {
   struct Input {
     const std::byte* data = nullptr;
@@ -31,10 +32,16 @@ public:
                       FunctionRef<void()> between_blocks) = 0;
 };
 
-struct KernelRequest {
-  const ir::Op* op;
-  std::int64_t rows;
-  const graph::Layout* layout; ///< Null unless the operation is an apply.
+/// The code of one operation. It serves any number of rows and any layout with its traits.
+class Routine {
+public:
+  virtual ~Routine() = default;
+
+  /// `layout` is null unless the operation is an apply. It and the routine outlive the kernel.
+  virtual std::unique_ptr<Kernel> bind(std::int64_t rows, const graph::Layout* layout) const = 0;
+
+  /// Empty if the routine is interpreted.
+  virtual std::string code(CodeKind kind) const = 0;
 };
 
 /// Runs the operations that compute. Loops, collectives and halos are the runtime's.
@@ -47,13 +54,13 @@ public:
   /// Runs the passes that this executor wants.
   virtual ir::Program transform(ir::Program program) const = 0;
 
-  /// `repeated` says that the apply stands in a loop.
+  /// `repeated` says that the apply will run many times.
   virtual graph::LayoutKind choose_layout(const ir::Program& program, const ir::Op& apply,
                                           bool repeated) const = 0;
 
-  /// The program and the layouts must outlive the kernels.
-  virtual std::vector<std::unique_ptr<Kernel>>
-  compile(const ir::Program& program, const std::vector<KernelRequest>& requests) const = 0;
+  /// The program must outlive the routine. Only an apply heeds `traits`.
+  virtual std::unique_ptr<Routine> compile(const ir::Program& program, const ir::Op& op,
+                                           const graph::LayoutTraits& traits) const = 0;
 };
 
 } // namespace tiga::runtime

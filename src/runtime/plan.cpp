@@ -4,18 +4,24 @@
 
 #include "base/clock.hpp"
 #include "base/fail.hpp"
+#include "ir/text.hpp"
 #include "runtime/planner.hpp"
 
 namespace tiga::runtime {
 
-Plan::Plan(const Environment& environment, const ir::Program& program, const Graphs& graphs,
-           const Executor& executor)
-    : environment_(environment), scheduler_(environment.comm, environment.trace) {
+Plan::Plan(const Environment& environment, std::shared_ptr<Compilation> compilation,
+           const Graphs& graphs, const ExecutableOptions& options)
+    : environment_(environment), compilation_(std::move(compilation)),
+      scheduler_(environment.comm, environment.trace) {
   const double began = now();
-  program_ = executor.transform(program);
-  const std::vector<KernelRequest> requests = Planner(*this, executor).plan(graphs);
+  const std::vector<KernelRequest> requests = Planner(*this, options).plan(graphs);
   const double planned = now();
-  kernels_ = executor.compile(program_, requests);
+  const std::vector<const Routine*> routines = compilation_->routines(requests);
+  for (std::size_t index = 0; index < requests.size(); ++index) {
+    kernels_.push_back(routines[index]->bind(requests[index].rows, requests[index].layout));
+    describe(requests[index], *routines[index]);
+  }
+  description_.program = [kept = compilation_] { return ir::print(kept->program()); };
   // Otherwise a rank that is ready sooner would count its wait for the others as computing.
   comm::barrier(environment.comm, "compiled");
   const double compiled = now();
@@ -25,48 +31,90 @@ Plan::Plan(const Environment& environment, const ir::Program& program, const Gra
   environment.trace.add("compile", planned, compiled);
 }
 
-void Plan::bind(const Tensors& inputs) {
-  for (const auto& given : inputs) {
-    if (std::ranges::find(inputs_, given.first, &Port::name) == inputs_.end()) {
-      reject("the program has no input {}", excerpt(given.first));
+void Plan::describe(const KernelRequest& request, const Routine& routine) {
+  const ir::Op& op = *request.op;
+  Schedule& schedule = description_.kernels.emplace_back();
+  schedule.operation = ir::name_of(op);
+  schedule.source_line = fmt::format("{}:{}", op.location.file, op.location.line);
+  schedule.traversal = "map";
+  schedule.rows = request.rows;
+  schedule.code = [kept = compilation_, &routine](CodeKind kind) { return routine.code(kind); };
+  if (request.layout != nullptr) {
+    schedule.traversal = op.attributes.scan() ? "scan" : name_of(request.layout->kind);
+    schedule.blocks = request.layout->blocks;
+    const auto folds = op.attributes.outputs("edge_outputs");
+    for (std::size_t output = 0; output < folds.size(); ++output) {
+      schedule.bytes_per_edge +=
+          folds[output] ? 0 : compilation_->program().tensor(op.results[output]).item_bytes();
     }
-  }
-  for (const Port& port : inputs_) {
-    const auto given = inputs.find(port.name);
-    if (given == inputs.end()) {
-      reject("the input {} is missing", excerpt(port.name));
-    }
-    const Tensor& tensor = given->second;
-    if (tensor.dtype() != port.dtype || tensor.shape() != port.shape) {
-      reject("the input {} must be {}{} on rank {}, but is {}{}", excerpt(port.name),
-             name_of(port.dtype), port.shape, environment_.comm.rank(), name_of(tensor.dtype()),
-             tensor.shape());
-    }
-    if (tensor.buffer().device() != Device()) {
-      reject("the input {} is not in host memory", excerpt(port.name));
-    }
-    *port.buffer = tensor.buffer();
   }
 }
 
-Tensors Plan::run(const Tensors& inputs) {
+void Plan::bind(const Port& port, const std::optional<Tensor>& given) const {
+  if (!given) {
+    if (port.needed) {
+      reject("the input {} is missing", excerpt(port.name));
+    }
+    return;
+  }
+  if (given->dtype() != port.dtype || given->shape() != port.shape) {
+    reject("the input {} must be {}{} on rank {}, but is {}{}", excerpt(port.name),
+           name_of(port.dtype), port.shape, environment_.comm.rank(), name_of(given->dtype()),
+           given->shape());
+  }
+  if (given->buffer().device() != Device()) {
+    reject("the input {} is not in host memory", excerpt(port.name));
+  }
+  *port.buffer = given->buffer();
+}
+
+void Plan::release() {
+  for (const Port& port : inputs_) {
+    *port.buffer = {};
+  }
+  for (Buffer* buffer : transients_) {
+    *buffer = {};
+  }
+}
+
+std::vector<Tensor> Plan::run(std::span<const std::optional<Tensor>> inputs) {
   const double began = now();
   const double arranged_before = scheduler_.arranging_seconds();
-  bind(inputs);
-  Tensors outputs;
-  for (const Port& port : outputs_) {
-    *port.buffer =
-        outputs.emplace(port.name, Tensor(port.dtype, port.shape)).first->second.buffer();
+  struct Releaser {
+    Plan& plan;
+    ~Releaser() { plan.release(); }
+  } const releaser{*this};
+  if (inputs.size() != inputs_.size()) {
+    reject("the program takes {} tensors, but {} were given", inputs_.size(), inputs.size());
+  }
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    bind(inputs_[index], inputs[index]);
   }
   scheduler_.run(tasks_);
-  for (const std::vector<Port>* ports : {&inputs_, &outputs_}) {
-    for (const Port& port : *ports) {
-      *port.buffer = {};
-    }
+  std::vector<Tensor> outputs;
+  outputs.reserve(outputs_.size());
+  for (const Port& port : outputs_) {
+    outputs.emplace_back(port.dtype, port.shape, *port.buffer);
   }
   const double arranging = scheduler_.arranging_seconds() - arranged_before;
   statistics_.prepare_seconds += arranging;
   statistics_.compute_seconds += now() - began - arranging;
+  return outputs;
+}
+
+Tensors Plan::run(const Tensors& inputs) {
+  std::vector<std::optional<Tensor>> in_order(inputs_.size());
+  for (const auto& [name, tensor] : inputs) {
+    const auto port = std::ranges::find(inputs_, name, &Port::name);
+    if (port == inputs_.end()) {
+      reject("the program has no input {}", excerpt(name));
+    }
+    in_order[port - inputs_.begin()] = tensor;
+  }
+  Tensors outputs;
+  for (Tensor& output : run(in_order)) {
+    outputs.emplace(outputs_[outputs.size()].name, std::move(output));
+  }
   return outputs;
 }
 

@@ -2,12 +2,10 @@
 
 #include <deque>
 
-#include "runtime/executor.hpp"
+#include "runtime/compilation.hpp"
 #include "runtime/prepared_graph.hpp"
 #include "runtime/task_graph.hpp"
-#include "tiga/progress.hpp"
-#include "tiga/statistics.hpp"
-#include "tiga/tensor.hpp"
+#include "tiga/executable.hpp"
 
 namespace tiga::runtime {
 
@@ -20,22 +18,23 @@ struct Environment {
 
 using Graphs = std::map<std::string, PreparedGraph*, std::less<>>;
 
-/// A program as this rank's tasks, with every buffer and kernel that they need.
+/// A program as this rank's tasks, with the buffers and kernels that they need.
 class Plan {
 public:
   /// Collective. `graphs` has one for each relation of the program.
-  Plan(const Environment& environment, const ir::Program& program, const Graphs& graphs,
-       const Executor& executor);
+  Plan(const Environment& environment, std::shared_ptr<Compilation> compilation,
+       const Graphs& graphs, const ExecutableOptions& options);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
-  /// Collective. It allocates the outputs and nothing else.
+  /// Collective. A program that loops has its buffers already, and allocates only the outputs. Any
+  /// other has each only while it needs it, so that an idle plan takes next to no memory.
+  std::vector<Tensor> run(std::span<const std::optional<Tensor>> inputs);
   Tensors run(const Tensors& inputs);
 
+  const Executor& executor() const { return compilation_->executor(); }
   const Statistics& statistics() const { return statistics_; }
-
-  /// The tasks, one to a line, with the layout of each apply.
-  const std::string& outline() const { return outline_; }
+  const Description& description() const { return description_; }
 
 private:
   friend class Planner;
@@ -46,20 +45,24 @@ private:
     DType dtype;
     Shape shape;
     Buffer* buffer;
+    bool needed = true;
   };
 
-  void bind(const Tensors& inputs);
+  void bind(const Port& port, const std::optional<Tensor>& given) const;
+  void describe(const KernelRequest& request, const Routine& routine);
+  void release();
 
   Environment environment_;
-  ir::Program program_;
+  std::shared_ptr<Compilation> compilation_;
   Scheduler scheduler_;
   std::deque<Buffer> buffers_; // tasks hold pointers to these, and loops swap their contents
   std::vector<std::unique_ptr<Kernel>> kernels_;
+  std::vector<Buffer*> transients_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   TaskGraph tasks_;
   Statistics statistics_;
-  std::string outline_;
+  Description description_;
 };
 
 } // namespace tiga::runtime

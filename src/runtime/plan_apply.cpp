@@ -9,9 +9,7 @@ namespace tiga::runtime {
 namespace {
 
 std::string describe(const graph::Layout& layout, const partition::NodeOrder& order) {
-  using graph::LayoutKind;
-  const std::string_view split = layout.kind == LayoutKind::sliced ? "sliced" : "split rows";
-  return fmt::format("{}{}, {} blocks", layout.kind == LayoutKind::rows ? "rows" : split,
+  return fmt::format("{}{}, {} blocks", name_of(layout.kind),
                      order.renumbering.moves() ? " by degree" : "", layout.blocks);
 }
 
@@ -25,13 +23,16 @@ const Buffer* Planner::arranged(ir::ValueId field, const graph::Layout& layout) 
   const Buffer*& by_slot = arranged_[{field, &layout}];
   if (by_slot == nullptr) {
     by_slot = new_buffer(bytes_of(field));
-    // It runs where the field is defined, so a field from outside a loop is arranged once.
-    add_task({TaskKind::arrange,
-              [by_slot, given = home.buffer, edge_ids = *layout.edge_ids,
-               bytes = program_.tensor(field).item_bytes()] {
-                gather_rows(by_slot->data(), given->data(), edge_ids, bytes);
-              }},
-             {}, home.depth);
+    const auto arrange = [by_slot, given = home.buffer, edge_ids = *layout.edge_ids,
+                          bytes = program_.tensor(field).item_bytes()] {
+      gather_rows(by_slot->data(), given->data(), edge_ids, bytes);
+    };
+    if (home.fixed) {
+      arrange();
+    } else {
+      // It runs where the field is defined, so a field from outside a loop is arranged once.
+      add_task({TaskKind::arrange, arrange}, {}, home.depth);
+    }
   }
   return by_slot;
 }
@@ -39,12 +40,17 @@ const Buffer* Planner::arranged(ir::ValueId field, const graph::Layout& layout) 
 void Planner::plan_apply(const ir::Op& op) {
   const BoundRelation& relation = relations_.at(op.operands[0]);
   const std::vector<ir::Read> reads = ir::reads_of(program_, op);
-  const auto edge_folds = op.attributes.outputs("edge_outputs");
-  const bool by_edge = std::ranges::count(reads, ir::Access::edge, &ir::Read::access) > 0 ||
-                       std::ranges::count(edge_folds, std::optional<Fold>()) > 0;
+  // An edge field is worth arranging if it stays the same while the apply runs many times.
+  const bool in_loop = open_.size() > 1;
+  const bool repeated =
+      in_loop || (options_.repeated && std::ranges::all_of(reads, [&](const ir::Read& read) {
+                    return read.access != ir::Access::edge || homes_[read.value].fixed;
+                  }));
   const graph::Layout& layout = relation.graph->layout(
-      *relation.order, executor_.choose_layout(program_, op, open_.size() > 1), by_edge);
-  const std::shared_ptr<Call> call = make_call(op, &layout);
+      *relation.order, executor_.choose_layout(program_, op, repeated), ir::addresses_edges(op));
+  const std::size_t id_bytes = layout.edge_ids ? layout.edge_ids->width() : 0;
+  const std::shared_ptr<Call> call =
+      make_call(op, &layout, {layout.kind, layout.has_ghosts, id_bytes, repeated});
 
   std::vector<std::size_t> fields; // the reads that need ghosts
   std::vector<std::size_t> row_bytes;
@@ -56,8 +62,9 @@ void Planner::plan_apply(const ir::Op& op) {
   }
   // Ranks with different graphs must not take each other's messages for their own.
   const std::uint64_t graph_key = relation.graph->local().total_edges;
-  const auto halo = std::make_shared<HaloExchange>(comm_, relation.order->halo, row_bytes,
-                                                   mix(mix(signature_, op.id), graph_key));
+  const auto halo =
+      std::make_shared<HaloExchange>(comm_, relation.order->halo, row_bytes,
+                                     mix(mix(plan_.compilation_->signature(), op.id), graph_key));
   for (std::size_t field = 0; field < fields.size(); ++field) {
     call->arguments.inputs[fields[field]].ghosts = halo->ghosts(field).data();
   }
@@ -80,17 +87,6 @@ void Planner::plan_apply(const ir::Op& op) {
   const std::size_t unpack =
       add_task({TaskKind::unpack, [halo] { halo->unpack(); }, nullptr, {exchange}});
   add_task({TaskKind::boundary, launcher(call, Phase::boundary), nullptr, {interior, unpack}});
-
-  for (std::size_t output = 0; output < edge_folds.size(); ++output) {
-    if (!edge_folds[output] && layout.edge_ids) {
-      const ir::ValueId result = op.results[output];
-      add_task({TaskKind::copy,
-                [by_slot = call->results[output], by_edge_id = new_home(result),
-                 edge_ids = *layout.edge_ids, bytes = program_.tensor(result).item_bytes()] {
-                  scatter_rows(by_edge_id->data(), by_slot->data(), edge_ids, bytes);
-                }});
-    }
-  }
 }
 
 } // namespace tiga::runtime

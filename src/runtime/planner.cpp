@@ -1,42 +1,13 @@
 #include "runtime/planner.hpp"
 
 #include "base/fail.hpp"
-#include "base/hash.hpp"
 #include "base/rows.hpp"
-#include "ir/text.hpp"
 
 namespace tiga::runtime {
 namespace {
 
 using ir::OpKind;
 using ir::ValueId;
-
-std::vector<int> count_uses(const ir::Program& program) {
-  std::vector<int> uses(program.types.size());
-  const auto count = [&](const ir::ValueIds& values) {
-    for (const ValueId value : values) {
-      ++uses[value];
-    }
-  };
-  count(program.body.yielded);
-  ir::walk(program.body, [&](const ir::Op& op) {
-    count(op.operands);
-    for (const ir::Region& region : op.regions) {
-      count(region.yielded);
-    }
-  });
-  return uses;
-}
-
-bool repeats_an_apply(const ir::Program& program) {
-  bool found = false;
-  for (const ir::Op& op : program.body.ops) {
-    for (const ir::Region& region : op.regions) {
-      ir::walk(region, [&](const ir::Op& inner) { found = found || inner.kind == OpKind::apply; });
-    }
-  }
-  return found;
-}
 
 void check_graphs(const ir::Program& program, const Graphs& graphs) {
   std::size_t relations = 0;
@@ -65,15 +36,23 @@ void check_graphs(const ir::Program& program, const Graphs& graphs) {
 
 } // namespace
 
-Planner::Planner(Plan& plan, const Executor& executor)
-    : plan_(plan), program_(plan.program_), executor_(executor), comm_(plan.environment_.comm),
-      signature_(hash_of(ir::print(program_, ir::Locations::hidden))), uses_(count_uses(program_)),
-      homes_(program_.types.size()), spaces_{{"", Rows{1}}}, open_(1) {}
+Planner::Planner(Plan& plan, const ExecutableOptions& options)
+    : plan_(plan), program_(plan.compilation_->program()), executor_(plan.executor()),
+      comm_(plan.environment_.comm), options_(options),
+      loops_(std::ranges::any_of(program_.body.ops, &ir::Op::is_loop)),
+      uses_(ir::count_uses(program_)), homes_(program_.types.size()), spaces_{{"", Rows{1}}},
+      open_(1) {}
 
 std::vector<KernelRequest> Planner::plan(const Graphs& graphs) {
-  comm::require_same(comm_, "the program", std::to_string(signature_));
+  comm::require_same(comm_, "the program", std::to_string(plan_.compilation_->signature()));
   comm::agree(comm_, [&] { check_graphs(program_, graphs); });
   bind_relations(graphs);
+  choose_node_orders();
+  for (const auto& [name, tensor] : options_.fixed) {
+    if (std::ranges::count(program_.input_names, name) == 0) {
+      reject("the program has no input {}", excerpt(name));
+    }
+  }
   const ir::Region& body = program_.body;
   for (std::size_t input = 0; input < body.arguments.size(); ++input) {
     if (!relations_.contains(body.arguments[input])) {
@@ -85,25 +64,8 @@ std::vector<KernelRequest> Planner::plan(const Graphs& graphs) {
     plan_output(body.yielded[output], program_.output_names[output]);
   }
   plan_.tasks_ = std::move(open_[0].tasks);
-  plan_.outline_ = std::move(open_[0].outline);
+  plan_.description_.tasks = std::move(open_[0].outline);
   return std::move(requests_);
-}
-
-void Planner::bind_relations(const Graphs& graphs) {
-  const bool repeats = repeats_an_apply(program_);
-  for (std::size_t input = 0; input < program_.input_names.size(); ++input) {
-    const ValueId value = program_.body.arguments[input];
-    if (const auto* type = std::get_if<ir::RelationType>(&program_.types[value])) {
-      PreparedGraph* graph = graphs.at(program_.input_names[input]);
-      const partition::NodeOrder& order = graph->node_order(repeats);
-      const graph::Csr& csr = graph->local().csr;
-      const IndexArray old_rows(order.renumbering.old_rows);
-      relations_[value] = {graph, &order};
-      spaces_[type->sources] = {csr.owned_sources, old_rows};
-      spaces_[type->destinations] = {csr.rows(), old_rows};
-      spaces_[type->edges] = {csr.edges()};
-    }
-  }
 }
 
 std::size_t Planner::bytes_of(ValueId value) const {
@@ -115,8 +77,15 @@ Buffer* Planner::new_buffer(std::size_t bytes) {
   return &plan_.buffers_.emplace_back(touched_buffer(bytes));
 }
 
+Buffer* Planner::new_transient(std::size_t bytes) {
+  Buffer* buffer = plan_.transients_.emplace_back(&plan_.buffers_.emplace_back());
+  unallocated_.push_back({buffer, bytes});
+  return buffer;
+}
+
 Buffer* Planner::new_home(ValueId value) {
-  homes_[value] = {new_buffer(bytes_of(value)), open_.size() - 1, true};
+  const std::size_t bytes = bytes_of(value);
+  homes_[value] = {loops_ ? new_buffer(bytes) : new_transient(bytes), open_.size() - 1, true};
   return homes_[value].buffer;
 }
 
@@ -133,6 +102,7 @@ std::size_t Planner::add_task(Task task, std::string_view note, std::optional<st
   OpenGraph& graph = open_[level];
   graph.outline += fmt::format("{}{}{}{}\n", std::string(2 * level, ' '), name_of(task.kind),
                                note.empty() ? "" : ": ", note);
+  task.allocates = std::exchange(unallocated_, {});
   graph.tasks.push_back(std::move(task));
   return graph.tasks.size() - 1;
 }
@@ -143,15 +113,23 @@ Plan::Port Planner::port_for(ValueId value, const std::string& name) {
   if (type.has_rows()) {
     shape.insert(shape.begin(), spaces_.at(type.space).count);
   }
-  return {name, type.dtype, shape, &plan_.buffers_.emplace_back()};
+  return {name, type.dtype, shape, nullptr};
 }
 
 void Planner::plan_input(ValueId value, const std::string& name) {
   const ir::TensorType& type = program_.tensor(value);
-  Buffer* given = plan_.inputs_.emplace_back(port_for(value, name)).buffer;
-  const IndexArray old_rows = spaces_.at(type.space).old_rows;
+  Plan::Port port = port_for(value, name);
+  Buffer* given = port.buffer = &plan_.buffers_.emplace_back();
+  port.needed = uses_[value] > 0;
   homes_[value] = {given};
-  if (!old_rows.empty()) {
+  if (const auto fixed = options_.fixed.find(name); fixed != options_.fixed.end()) {
+    plan_.bind(port, fixed->second);
+    homes_[value].fixed = true;
+  } else {
+    plan_.inputs_.push_back(port);
+  }
+  if (const IndexArray old_rows = spaces_.at(type.space).old_rows;
+      port.needed && !old_rows.empty()) {
     add_task({TaskKind::copy,
               [given, old_rows, renumbered = new_home(value), bytes = type.item_bytes()] {
                 gather_rows(renumbered->data(), given->data(), old_rows, bytes);
@@ -162,10 +140,16 @@ void Planner::plan_input(ValueId value, const std::string& name) {
 
 void Planner::plan_output(ValueId value, const std::string& name) {
   const ir::TensorType& type = program_.tensor(value);
+  const IndexArray old_rows = spaces_.at(type.space).old_rows;
+  Home& home = homes_[value];
+  Buffer*& output = plan_.outputs_.emplace_back(port_for(value, name)).buffer;
+  if (!loops_ && old_rows.empty() && std::exchange(home.refilled, false)) {
+    output = home.buffer; // the run's own, and no other output's
+    return;
+  }
+  output = new_transient(bytes_of(value));
   add_task({TaskKind::copy,
-            [output = plan_.outputs_.emplace_back(port_for(value, name)).buffer,
-             computed = homes_[value].buffer, old_rows = spaces_.at(type.space).old_rows,
-             bytes = type.item_bytes()] {
+            [output, computed = home.buffer, old_rows, bytes = type.item_bytes()] {
               if (old_rows.empty()) {
                 copy_bytes(output->data(), computed->data(), output->size());
               } else {
@@ -185,10 +169,27 @@ void Planner::plan_region(const ir::Region& region) {
       plan_all_reduce(op);
     } else if (op.kind == OpKind::in_degree || op.kind == OpKind::out_degree) {
       plan_degree(op);
-    } else {
-      add_task({TaskKind::map, launcher(make_call(op, nullptr), Phase::whole)},
-               ir::row_space(program_, op));
+    } else if (op.kind != OpKind::transpose) {
+      add_task({TaskKind::map, launcher(make_call(op), Phase::whole)}, ir::row_space(program_, op));
     }
+    if (!loops_) {
+      free_after_last_use(op);
+    }
+  }
+}
+
+void Planner::free_after_last_use(const ir::Op& op) {
+  const auto use = [&](const ir::ValueIds& values) {
+    for (const ValueId value : values) {
+      if (--uses_[value] == 0 && homes_[value].refilled) {
+        open_[0].tasks.back().frees.push_back(homes_[value].buffer);
+      }
+    }
+  };
+  use(op.operands);
+  for (const ir::Region& region : op.regions) {
+    ir::walk(region, [&](const ir::Op& inner) { use(inner.operands); });
+    use(region.yielded);
   }
 }
 
@@ -229,12 +230,13 @@ void Planner::plan_all_reduce(const ir::Op& op) {
             }});
 }
 
-std::shared_ptr<Planner::Call> Planner::make_call(const ir::Op& op, const graph::Layout* layout) {
+std::shared_ptr<Planner::Call> Planner::make_call(const ir::Op& op, const graph::Layout* layout,
+                                                  const graph::LayoutTraits& traits) {
   auto call = std::make_shared<Call>();
   call->kernel = requests_.size();
-  requests_.push_back({&op, spaces_.at(ir::row_space(program_, op)).count, layout});
+  requests_.push_back({&op, spaces_.at(ir::row_space(program_, op)).count, layout, traits});
   for (const ir::Read& read : ir::reads_of(program_, op)) {
-    const bool by_slot = layout != nullptr && read.access == ir::Access::edge;
+    const bool by_slot = traits.fields_by_slot && read.access == ir::Access::edge;
     call->inputs.push_back(by_slot ? arranged(read.value, *layout) : homes_[read.value].buffer);
   }
   for (const ValueId result : op.results) {

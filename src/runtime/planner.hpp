@@ -8,7 +8,7 @@ namespace tiga::runtime {
 /// Fills a Plan with the buffers and tasks of its program.
 class Planner {
 public:
-  Planner(Plan& plan, const Executor& executor);
+  Planner(Plan& plan, const ExecutableOptions& options);
 
   /// Collective. Returns the kernels that the tasks expect, in order.
   std::vector<KernelRequest> plan(const Graphs& graphs);
@@ -20,6 +20,7 @@ private:
     std::size_t depth = 0; ///< How many loops stand around its definition.
     /// Whether a task fills it each time its region runs, so that a loop may take its memory.
     bool refilled = false;
+    bool fixed = false; ///< Whether it holds its value already, and always will.
   };
 
   /// This rank's rows of a space. In a renumbered one, `old_rows` has the caller's row of each.
@@ -30,7 +31,7 @@ private:
 
   struct BoundRelation {
     PreparedGraph* graph;
-    const partition::NodeOrder* order;
+    const partition::NodeOrder* order = nullptr;
   };
 
   /// A launch, and the buffers from which its arguments are read each time.
@@ -48,15 +49,19 @@ private:
   };
 
   void bind_relations(const Graphs& graphs);
+  void declare_space(const std::string& space, std::int64_t count);
+  void choose_node_orders();
   void plan_input(ir::ValueId value, const std::string& name);
   void plan_output(ir::ValueId value, const std::string& name);
   void plan_region(const ir::Region& region);
+  void free_after_last_use(const ir::Op& op);
   void plan_degree(const ir::Op& op);
   void plan_all_reduce(const ir::Op& op);
   void plan_apply(const ir::Op& op);
   void plan_loop(const ir::Op& op);
 
-  std::shared_ptr<Call> make_call(const ir::Op& op, const graph::Layout* layout);
+  std::shared_ptr<Call> make_call(const ir::Op& op, const graph::Layout* layout = nullptr,
+                                  const graph::LayoutTraits& traits = {});
   std::function<void()> launcher(std::shared_ptr<Call> call, Phase phase);
   const Buffer* arranged(ir::ValueId field, const graph::Layout& layout);
   std::vector<Buffer*> take_initial_state(const ir::Op& loop);
@@ -65,6 +70,7 @@ private:
 
   std::size_t bytes_of(ir::ValueId value) const;
   Buffer* new_buffer(std::size_t bytes);
+  Buffer* new_transient(std::size_t bytes);
   Buffer* new_home(ir::ValueId value);
   Buffer* copy_of(ir::ValueId value);
   Plan::Port port_for(ir::ValueId value, const std::string& name);
@@ -77,13 +83,15 @@ private:
   const ir::Program& program_;
   const Executor& executor_;
   comm::Communicator& comm_;
-  std::uint64_t signature_;
+  const ExecutableOptions& options_;
+  bool loops_;
   std::vector<int> uses_;
   std::vector<Home> homes_;
   std::map<std::string, Rows> spaces_;
   std::map<ir::ValueId, BoundRelation> relations_;
   std::map<std::pair<ir::ValueId, const graph::Layout*>, const Buffer*> arranged_;
   std::vector<OpenGraph> open_;
+  std::vector<Transient> unallocated_; // the next task allocates these
   std::vector<KernelRequest> requests_;
 };
 

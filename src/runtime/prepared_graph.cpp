@@ -2,8 +2,10 @@
 
 #include <cstdlib>
 
+#include "base/fail.hpp"
 #include "base/hash.hpp"
 #include "base/parallel.hpp"
+#include "graph/whole.hpp"
 #include "runtime/halo_exchange.hpp"
 
 namespace tiga::runtime {
@@ -21,16 +23,25 @@ Sample sample_distances(const graph::Csr& csr) {
   Sample sample;
   for (std::int64_t index = 0; index < std::min(samples, csr.edges()); ++index) {
     const auto edge = static_cast<std::int64_t>(mix(0, index) % csr.edges());
-    const std::int64_t row =
-        std::ranges::upper_bound(csr.row_starts, edge) - csr.row_starts.begin() - 1;
     if (csr.sources[edge] < csr.owned_sources) {
-      ++(std::abs(csr.sources[edge] - row) < half_a_tile ? sample.near : sample.far);
+      ++(std::abs(csr.sources[edge] - csr.row_of(edge)) < half_a_tile ? sample.near : sample.far);
     }
   }
   return sample;
 }
 
 } // namespace
+
+PreparedGraph& PreparedGraph::transposed() {
+  if (comm_.size() > 1) {
+    reject("this version transposes a graph, as gradients of sources need, on one rank only");
+  }
+  if (!transposed_) {
+    transposed_ = std::make_unique<PreparedGraph>(
+        comm_, partition::place_whole(comm_, graph::transposed(local_.csr)));
+  }
+  return *transposed_;
+}
 
 Array<std::int64_t> PreparedGraph::in_degrees() const {
   Array<std::int64_t> degrees(local_.csr.rows());

@@ -23,6 +23,7 @@ public:
 
   const partition::LocalGraph& local() const { return local_; }
 
+  PreparedGraph& transposed();
   Array<std::int64_t> in_degrees() const;
   const Array<std::int64_t>& out_degrees();
   const GraphStatistics& statistics();
@@ -37,6 +38,7 @@ public:
 private:
   comm::Communicator& comm_;
   partition::LocalGraph local_;
+  std::unique_ptr<PreparedGraph> transposed_;
   partition::NodeOrder given_order_;
   std::optional<partition::NodeOrder> degree_order_;
   std::optional<Array<std::int64_t>> out_degrees_;

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/clock.hpp"
+#include "base/recycling.hpp"
 
 namespace tiga::runtime {
 
@@ -27,11 +28,17 @@ void Scheduler::run(const TaskGraph& graph) {
       }
     }
     const double began = now();
+    for (const Transient& transient : task.allocates) {
+      *transient.buffer = recycled_buffer(transient.bytes);
+    }
     task.start();
     if (task.event != nullptr) {
       flights_.push_back({&task, began});
       drive();
       continue;
+    }
+    for (Buffer* buffer : task.frees) {
+      *buffer = {};
     }
     const double ended = now();
     trace_.add(name_of(task.kind), began, ended);

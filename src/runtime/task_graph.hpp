@@ -22,6 +22,12 @@ enum class TaskKind : std::uint8_t {
 
 std::string_view name_of(TaskKind kind);
 
+/// A buffer that each run allocates anew.
+struct Transient {
+  Buffer* buffer;
+  std::size_t bytes;
+};
+
 struct Task {
   TaskKind kind;
   std::function<void()> start;
@@ -29,6 +35,8 @@ struct Task {
   comm::Transfer* event = nullptr;
   /// Earlier tasks of the graph that must be complete first.
   std::vector<std::size_t> after = {};
+  std::vector<Transient> allocates = {}; ///< Before it starts.
+  std::vector<Buffer*> frees = {};       ///< When it is complete, if it has no event.
 };
 
 /// Tasks start in this order, which is the same on every rank, so collectives always meet. Tasks

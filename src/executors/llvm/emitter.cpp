@@ -70,7 +70,7 @@ private:
     if (type.is_pointer) {
       return pointer_;
     }
-    if (is_floating(type.dtype)) {
+    if (is_floating(type.dtype) && !is_half(type.dtype)) {
       return lanes_of(type.dtype == DType::float32 ? LLVMFloatTypeInContext(context_)
                                                    : LLVMDoubleTypeInContext(context_),
                       type.lanes);
@@ -206,18 +206,33 @@ private:
       return call_intrinsic("llvm.sqrt", {type_of(type)}, {left});
     case ScalarOp::floor:
       return call_intrinsic("llvm.floor", {type_of(type)}, {left});
+    case ScalarOp::round:
+      return call_intrinsic("llvm.roundeven", {type_of(type)}, {left});
     case ScalarOp::exp:
-      return call_sleef("exp", type, operands);
+    case ScalarOp::expm1:
     case ScalarOp::log:
-      return call_sleef("log", type, operands);
+    case ScalarOp::log1p:
     case ScalarOp::sin:
-      return call_sleef("sin", type, operands);
     case ScalarOp::cos:
-      return call_sleef("cos", type, operands);
+    case ScalarOp::tan:
+    case ScalarOp::asin:
+    case ScalarOp::acos:
+    case ScalarOp::atan:
+    case ScalarOp::atan2:
+    case ScalarOp::sinh:
+    case ScalarOp::cosh:
     case ScalarOp::tanh:
-      return call_sleef("tanh", type, operands);
+    case ScalarOp::erf:
     case ScalarOp::pow:
-      return call_sleef("pow", type, operands);
+      return call_sleef(ir::short_name_of(op), type, operands);
+    case ScalarOp::chain: {
+      Value zero = LLVMConstNull(type_of(type));
+      return select(LLVMBuildFCmp(builder_, LLVMRealUNE, left, zero, ""),
+                    LLVMBuildFMul(builder_, left, right, ""), zero);
+    }
+    case ScalarOp::stop_gradient:
+    case ScalarOp::checkpoint:
+      return left;
     case ScalarOp::less:
       return compare(LLVMRealOLT, LLVMIntSLT);
     case ScalarOp::less_equal:
@@ -236,7 +251,40 @@ private:
     return select(left, operands[1], right);
   }
 
+  /// A half is kept as its bits. bfloat16 is the upper half of a float32.
+  Value cast_half(Value value, const RegType& from, const RegType& to) {
+    Type half = lanes_of(LLVMHalfTypeInContext(context_), to.lanes);
+    Type words = type_of({DType::int32, to.lanes});
+    const auto bits_as = [&](Value bits, Type type) {
+      return LLVMBuildBitCast(builder_, bits, type, "");
+    };
+    const auto word = [&](int number) {
+      return shuffle(int32(number), to.lanes, [](int) { return 0; });
+    };
+    if (from.dtype == DType::float16) {
+      return LLVMBuildFPExt(builder_, bits_as(value, half), type_of(to), "");
+    }
+    if (to.dtype == DType::float16) {
+      return bits_as(LLVMBuildFPTrunc(builder_, value, half, ""), type_of(to));
+    }
+    if (from.dtype == DType::bfloat16) {
+      return bits_as(
+          LLVMBuildShl(builder_, LLVMBuildZExt(builder_, value, words, ""), word(16), ""),
+          type_of(to));
+    }
+    const auto upper = [&](Value bits) { return LLVMBuildLShr(builder_, bits, word(16), ""); };
+    Value bits = bits_as(value, words);
+    Value to_even =
+        LLVMBuildAdd(builder_, word(0x7FFF), LLVMBuildAnd(builder_, upper(bits), word(1), ""), "");
+    Value rounded = select(LLVMBuildFCmp(builder_, LLVMRealUNO, value, value, ""), word(0x7FC0),
+                           upper(LLVMBuildAdd(builder_, bits, to_even, "")));
+    return LLVMBuildTrunc(builder_, rounded, type_of(to), "");
+  }
+
   Value cast(Value value, const RegType& from, const RegType& to) {
+    if (is_half(from.dtype) || is_half(to.dtype)) {
+      return cast_half(value, from, to);
+    }
     Value zero = LLVMConstNull(type_of(from));
     if (to.dtype == DType::boolean) {
       return is_floating(from.dtype) ? LLVMBuildFCmp(builder_, LLVMRealUNE, value, zero, "")

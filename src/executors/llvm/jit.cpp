@@ -74,7 +74,30 @@ struct Target {
   int vector_bytes = widest_vector();
 };
 
-std::string object_code(LLVMModuleRef module, const Target& target) {
+const Target& host() {
+  static const Target target;
+  return target;
+}
+
+/// A function as an LLVM module.
+struct Emitted {
+  explicit Emitted(const kernels::LoopFunction& function)
+      : kernel(emit(function, module.get(), host().vector_bytes)) {}
+
+  std::string text() const { return take_message(LLVMPrintModuleToString(module.get())); }
+
+  std::unique_ptr<LLVMOpaqueContext, void (*)(LLVMContextRef)> context =
+      owned(LLVMContextCreate(), LLVMContextDispose);
+  std::unique_ptr<LLVMOpaqueModule, void (*)(LLVMModuleRef)> module =
+      owned(LLVMModuleCreateWithNameInContext("", context.get()), LLVMDisposeModule);
+  LLVMValueRef kernel;
+};
+
+using Machine = std::unique_ptr<LLVMOpaqueTargetMachine, void (*)(LLVMTargetMachineRef)>;
+
+/// Optimises the module, and returns the machine that it is now meant for.
+Machine optimize(LLVMModuleRef module) {
+  const Target& target = host();
   // LLVM ends the process on invalid IR, so it is never given any.
   char* message = nullptr;
   const bool invalid = LLVMVerifyModule(module, LLVMReturnStatusAction, &message) != 0;
@@ -85,7 +108,7 @@ std::string object_code(LLVMModuleRef module, const Target& target) {
   if (LLVMGetTargetFromTriple(target.triple.c_str(), &backend, &message) != 0) {
     fail("LLVM failed: {}", take_message(message));
   }
-  const auto machine =
+  Machine machine =
       owned(LLVMCreateTargetMachine(backend, target.triple.c_str(), target.cpu.c_str(),
                                     target.features.c_str(), LLVMCodeGenLevelDefault,
                                     LLVMRelocDefault, LLVMCodeModelJITDefault),
@@ -95,8 +118,13 @@ std::string object_code(LLVMModuleRef module, const Target& target) {
       module, owned(LLVMCreateTargetDataLayout(machine.get()), LLVMDisposeTargetData).get());
   const auto options = owned(LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
   check(LLVMRunPasses(module, pipeline, machine.get(), options.get()));
+  return machine;
+}
+
+std::string generate(LLVMModuleRef module, LLVMCodeGenFileType kind) {
+  char* message = nullptr;
   LLVMMemoryBufferRef object = nullptr;
-  if (LLVMTargetMachineEmitToMemoryBuffer(machine.get(), module, LLVMObjectFile, &message,
+  if (LLVMTargetMachineEmitToMemoryBuffer(optimize(module).get(), module, kind, &message,
                                           &object) != 0) {
     fail("LLVM failed: {}", take_message(message));
   }
@@ -119,7 +147,15 @@ std::vector<std::string> math_functions(LLVMModuleRef module) {
 /// The code that this process has loaded.
 class Linker {
 public:
-  Linker() { check(LLVMOrcCreateLLJIT(&jit_, nullptr)); }
+  Linker() {
+    check(LLVMOrcCreateLLJIT(&jit_, nullptr));
+    // Without instructions for float16, code calls the compiler's runtime, whose symbols a library
+    // that Python has loaded does not make global.
+    LLVMOrcDefinitionGeneratorRef runtime = nullptr;
+    check(LLVMOrcCreateDynamicLibrarySearchGeneratorForPath(&runtime, "libgcc_s.so.1", 0, nullptr,
+                                                            nullptr));
+    LLVMOrcJITDylibAddGenerator(LLVMOrcLLJITGetMainJITDylib(jit_), runtime);
+  }
 
   MachineCode find(const std::string& name) {
     const std::scoped_lock lock(mutex_);
@@ -169,28 +205,33 @@ private:
 } // namespace
 
 MachineCode compile_for_host(const kernels::LoopFunction& function) {
-  static const Target target;
+  const Target& target = host();
   static Linker linker;
-  const auto context = owned(LLVMContextCreate(), LLVMContextDispose);
-  const auto module =
-      owned(LLVMModuleCreateWithNameInContext("", context.get()), LLVMDisposeModule);
-  LLVMValueRef kernel = emit(function, module.get(), target.vector_bytes);
+  const Emitted emitted(function);
   const std::string name =
       "kernel_" + content_name(fmt::format("{} {} {} {} {} {}", LLVM_VERSION_STRING, target.triple,
-                                           target.cpu, target.features, pipeline,
-                                           take_message(LLVMPrintModuleToString(module.get()))));
+                                           target.cpu, target.features, pipeline, emitted.text()));
   if (const MachineCode loaded = linker.find(name)) {
     return loaded;
   }
-  const std::vector<std::string> math = math_functions(module.get());
+  const std::vector<std::string> math = math_functions(emitted.module.get());
   const CodeCache cache;
   std::optional<std::string> object = cache.find(name);
   if (!object) {
-    LLVMSetValueName2(kernel, name.data(), name.size());
-    object = object_code(module.get(), target);
+    LLVMSetValueName2(emitted.kernel, name.data(), name.size());
+    object = generate(emitted.module.get(), LLVMObjectFile);
     cache.keep(name, *object);
   }
   return linker.load(name, *object, math);
+}
+
+std::string listing(const kernels::LoopFunction& function, bool assembly) {
+  const Emitted emitted(function);
+  if (assembly) {
+    return generate(emitted.module.get(), LLVMAssemblyFile);
+  }
+  optimize(emitted.module.get());
+  return emitted.text();
 }
 
 } // namespace tiga::executors::llvm

@@ -15,14 +15,31 @@ using kernels::TableShape;
 using kernels::Word;
 using runtime::Phase;
 
-/// The blocks of a map. Their size depends on the items alone, since it shapes the folds.
-std::vector<Visit> visits_of_map(const ir::Program& program, const ir::Op& op, std::int64_t rows) {
+/// What launching a kernel needs to know of its operation.
+struct Compiled {
+  struct FoldedResult {
+    std::size_t index;
+    Fold fold;
+    ir::TensorType type;
+  };
+
+  llvm::MachineCode code = nullptr;
+  std::size_t scratch_bytes = 0;
+  TableShape shape;
+  std::vector<ir::TensorType> states;
+  std::vector<FoldedResult> folded;
+  std::int64_t widest_item = 1;
+};
+
+/// The blocks of a map. Their size depends on the sizes alone, since it shapes the folds.
+std::vector<Visit> visits_of_map(const Compiled& compiled, std::int64_t rows) {
   constexpr std::int64_t block_elements = 1 << 14;
-  std::int64_t widest = 1;
-  for (const ir::Op& inner : op.regions[0].ops) {
-    widest = std::max(widest, program.tensor(inner.results[0]).item_size());
+  constexpr std::int64_t most_partial_elements = 1 << 22;
+  std::int64_t block_rows = std::max<std::int64_t>(block_elements / compiled.widest_item, 64);
+  for (const auto& result : compiled.folded) {
+    const std::int64_t blocks = divide_up(most_partial_elements, result.type.item_size());
+    block_rows = std::max(block_rows, divide_up(rows, blocks));
   }
-  const std::int64_t block_rows = std::max<std::int64_t>(block_elements / widest, 64);
   std::vector<Visit> visits;
   for (std::int64_t first = 0; first < rows || visits.empty(); first += block_rows) {
     visits.push_back({std::ssize(visits), first, std::min(first + block_rows, rows), 0, 1});
@@ -32,34 +49,25 @@ std::vector<Visit> visits_of_map(const ir::Program& program, const ir::Op& op, s
 
 class CompiledKernel final : public runtime::Kernel {
 public:
-  CompiledKernel(const ir::Program& program, const runtime::KernelRequest& request)
-      : layout_(request.layout), shape_(kernels::table_shape(program, *request.op)),
-        table_(shape_.size()) {
-    const ir::Op& op = *request.op;
-    const kernels::LoopFunction function = kernels::lower(program, op, layout_);
-    code_ = llvm::compile_for_host(function);
-    scratch_bytes_ = function.scratch_bytes;
-
-    set(Word::rows, request.rows);
+  CompiledKernel(const Compiled& compiled, std::int64_t rows, const graph::Layout* layout)
+      : compiled_(compiled), layout_(layout), shape_(compiled.shape), table_(shape_.size()) {
+    set(Word::rows, rows);
     if (layout_ == nullptr) {
-      map_visits_ = visits_of_map(program, op, request.rows);
+      map_visits_ = visits_of_map(compiled, rows);
     } else {
       describe_layout();
-      make_waiting_states(kernels::state_types(program, op), request.rows);
+      make_waiting_states(compiled.states, rows);
     }
     blocks_ = layout_ == nullptr ? std::ssize(map_visits_) : layout_->blocks;
-    const auto folds = ir::result_folds(op);
-    for (std::size_t result = 0; result < folds.size(); ++result) {
-      if (const std::optional<Fold> fold = folds[result]) {
-        const ir::TensorType& type = program.tensor(op.results[result]);
-        folded_.push_back({result, *fold, type, Buffer::allocate(blocks_ * type.item_bytes())});
-      }
+    for (const auto& result : compiled.folded) {
+      folded_.push_back({result, Buffer::allocate(blocks_ * result.type.item_bytes())});
     }
+    reserve_scratch(thread_count());
   }
 
   void reserve_scratch(int threads) {
-    if (scratch_.size() < threads * scratch_bytes_) {
-      scratch_ = Buffer::allocate(threads * scratch_bytes_);
+    if (scratch_.size() < threads * compiled_.scratch_bytes) {
+      scratch_ = Buffer::allocate(threads * compiled_.scratch_bytes);
     }
   }
 
@@ -78,7 +86,8 @@ public:
     reserve_scratch(thread_count());
     const std::vector<Visit>& visits = visits_of(phase);
     parallel_for(std::ssize(visits), [&](std::int64_t visit, int thread) {
-      code_(table_.data(), &visits[visit], scratch_.data() + (thread * scratch_bytes_));
+      compiled_.code(table_.data(), &visits[visit],
+                     scratch_.data() + (thread * compiled_.scratch_bytes));
       if (thread == 0) {
         between_blocks();
       }
@@ -91,10 +100,7 @@ public:
   }
 
 private:
-  struct FoldedResult {
-    std::size_t index;
-    Fold fold;
-    ir::TensorType type;
+  struct FoldedResult : Compiled::FoldedResult {
     Buffer by_block;
   };
 
@@ -110,6 +116,7 @@ private:
     if (const auto* rows = std::get_if<graph::RowTables>(&layout_->tables)) {
       point(Word::row_starts, rows->starts.data());
       point(Word::sources, rows->sources.data());
+      point(Word::edge_ids, layout_->edge_ids.value_or(IndexArray()).buffer().data());
       return;
     }
     const auto& slices = std::get<graph::SliceTables>(layout_->tables);
@@ -147,16 +154,55 @@ private:
     }
   }
 
+  const Compiled& compiled_;
   const graph::Layout* layout_;
   TableShape shape_;
   std::vector<std::uintptr_t> table_;
-  llvm::MachineCode code_ = nullptr;
   std::vector<Visit> map_visits_;
   std::int64_t blocks_ = 0;
   std::vector<FoldedResult> folded_;
   std::vector<Buffer> waiting_states_;
-  std::size_t scratch_bytes_ = 0;
   Buffer scratch_;
+};
+
+class CompiledRoutine final : public runtime::Routine {
+public:
+  CompiledRoutine(const ir::Program& program, const ir::Op& op, const graph::LayoutTraits& traits)
+      : program_(program), op_(op), traits_(traits) {
+    const kernels::LoopFunction function = kernels::lower(program, op, traits);
+    compiled_ = {llvm::compile_for_host(function),
+                 function.scratch_bytes,
+                 kernels::table_shape(program, op),
+                 kernels::state_types(program, op),
+                 {}};
+    const auto folds = ir::result_folds(op);
+    for (std::size_t result = 0; result < folds.size(); ++result) {
+      if (const std::optional<Fold> fold = folds[result]) {
+        compiled_.folded.push_back({result, *fold, program.tensor(op.results[result])});
+      }
+    }
+    for (const ir::Op& inner : op.regions[0].ops) {
+      compiled_.widest_item =
+          std::max(compiled_.widest_item, program.tensor(inner.results[0]).item_size());
+    }
+  }
+
+  std::unique_ptr<runtime::Kernel> bind(std::int64_t rows,
+                                        const graph::Layout* layout) const override {
+    return std::make_unique<CompiledKernel>(compiled_, rows, layout);
+  }
+
+  std::string code(CodeKind kind) const override {
+    const kernels::LoopFunction function = kernels::lower(program_, op_, traits_);
+    return kind == CodeKind::loops ? kernels::print(function)
+                                   : llvm::listing(function, kind == CodeKind::assembly);
+  }
+
+private:
+  const ir::Program& program_;
+  const ir::Op& op_;
+  graph::LayoutTraits traits_;
+  Compiled compiled_;
 };
 
 class LlvmExecutor final : public runtime::Executor {
@@ -172,17 +218,9 @@ public:
     return kernels::choose_layout(program, apply, repeated);
   }
 
-  std::vector<std::unique_ptr<runtime::Kernel>>
-  compile(const ir::Program& program,
-          const std::vector<runtime::KernelRequest>& requests) const override {
-    std::vector<std::unique_ptr<runtime::Kernel>> kernels(requests.size());
-    const int threads = thread_count();
-    parallel_for(std::ssize(requests), [&](std::int64_t index, int) {
-      auto kernel = std::make_unique<CompiledKernel>(program, requests[index]);
-      kernel->reserve_scratch(threads);
-      kernels[index] = std::move(kernel);
-    });
-    return kernels;
+  std::unique_ptr<runtime::Routine> compile(const ir::Program& program, const ir::Op& op,
+                                            const graph::LayoutTraits& traits) const override {
+    return std::make_unique<CompiledRoutine>(program, op, traits);
   }
 };
 

@@ -14,7 +14,8 @@ using Index = std::vector<std::int64_t>;
 
 /// A double that is rounded to float after +, -, *, / or sqrt is the correctly rounded float.
 Number real(DType dtype, double value) {
-  return {.real = dtype == DType::float32 ? static_cast<float>(value) : value};
+  return {.real = with_type(dtype,
+                            [&]<class T> { return static_cast<double>(static_cast<T>(value)); })};
 }
 
 Number integer(DType dtype, std::uint64_t bits) {
@@ -79,6 +80,33 @@ Number compute(ScalarOp op, DType dtype, const std::vector<Number>& operands) {
     return real(dtype, std::cos(x));
   case ScalarOp::tanh:
     return real(dtype, std::tanh(x));
+  case ScalarOp::round:
+    return real(dtype, std::nearbyint(x));
+  case ScalarOp::expm1:
+    return real(dtype, std::expm1(x));
+  case ScalarOp::log1p:
+    return real(dtype, std::log1p(x));
+  case ScalarOp::tan:
+    return real(dtype, std::tan(x));
+  case ScalarOp::asin:
+    return real(dtype, std::asin(x));
+  case ScalarOp::acos:
+    return real(dtype, std::acos(x));
+  case ScalarOp::atan:
+    return real(dtype, std::atan(x));
+  case ScalarOp::sinh:
+    return real(dtype, std::sinh(x));
+  case ScalarOp::cosh:
+    return real(dtype, std::cosh(x));
+  case ScalarOp::erf:
+    return real(dtype, std::erf(x));
+  case ScalarOp::atan2:
+    return real(dtype, std::atan2(x, y));
+  case ScalarOp::chain:
+    return real(dtype, x == 0 ? 0 : x * y);
+  case ScalarOp::stop_gradient:
+  case ScalarOp::checkpoint:
+    return first;
   case ScalarOp::pow:
     return real(dtype, std::pow(x, y));
   case ScalarOp::less:
@@ -115,7 +143,7 @@ Number convert(Number number, DType from, DType to) {
   if (is_floating(from)) {
     return is_floating(to) ? real(to, number.real) : saturated(to, number.real);
   }
-  if (to == DType::float32) {
+  if (is_floating(to) && to != DType::float64) {
     return real(to, static_cast<float>(number.integer)); // through a double it would round twice
   }
   return is_floating(to) ? real(to, static_cast<double>(number.integer))
@@ -177,6 +205,14 @@ Number element_of_result(const ir::Op& op, DType dtype, const Items& operands, I
   case OpKind::spread:
   case OpKind::reduce_rows:
     return element(operands[0], index);
+  case OpKind::permute: {
+    const Shape axes = attributes.integers("axes");
+    Index before(index.size());
+    for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+      before[axes[axis]] = index[axis];
+    }
+    return element(operands[0], before);
+  }
   case OpKind::slice:
     index[attributes.integer("axis")] += attributes.integer("begin");
     return element(operands[0], index);
@@ -209,7 +245,7 @@ Item load(const ir::TensorType& type, const std::byte* array, std::int64_t row) 
   with_type(type.dtype, [&]<class T> {
     const T* next = reinterpret_cast<const T*>(array) + (row * type.item_size());
     for (Number& number : item.elements) {
-      if constexpr (std::is_floating_point_v<T>) {
+      if constexpr (!std::is_integral_v<T>) {
         number.real = *next++;
       } else {
         number.integer = *next++;
@@ -262,6 +298,10 @@ Items evaluate(const ir::Program& program, const ir::Region& region, const Items
     values.emplace(region.arguments[values.size()], argument);
   }
   for (const ir::Op& op : region.ops) {
+    if (op.kind == OpKind::edge_id) {
+      values.emplace(op.results[0], read(ir::edge_id_read));
+      continue;
+    }
     const Items operands = look_up(op.operands, ir::access_of(op));
     values.emplace(op.results[0],
                    op.is_field_read() ? operands[0] : evaluate(program, op, operands));

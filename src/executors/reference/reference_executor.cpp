@@ -1,6 +1,7 @@
 #include "executors/reference/reference_executor.hpp"
 
 #include "executors/reference/interpreter.hpp"
+#include "runtime/compilation.hpp"
 
 namespace tiga::executors {
 namespace {
@@ -13,7 +14,8 @@ class Interpretation final : public runtime::Kernel {
 public:
   Interpretation(const ir::Program& program, const runtime::KernelRequest& request)
       : program_(program), op_(*request.op), rows_(request.rows), layout_(request.layout),
-        reads_(ir::reads_of(program, op_)), folds_(ir::result_folds(op_)) {}
+        fields_by_slot_(request.traits.fields_by_slot), reads_(ir::reads_of(program, op_)),
+        folds_(ir::result_folds(op_)) {}
 
   void launch(runtime::Phase phase, const runtime::KernelArguments& arguments,
               FunctionRef<void()>) override {
@@ -37,7 +39,14 @@ private:
     return program_.tensor(op_.results[result]);
   }
 
+  std::int64_t edge() const {
+    return layout_->edge_ids ? static_cast<std::int64_t>((*layout_->edge_ids)[slot_]) : slot_;
+  }
+
   Item read(const ir::Read& wanted) const {
+    if (wanted == ir::edge_id_read) {
+      return {DType::int32, {}, {{.integer = static_cast<std::int32_t>(edge())}}};
+    }
     const auto& input = arguments_->inputs[std::ranges::find(reads_, wanted) - reads_.begin()];
     const ir::TensorType& type = program_.tensor(wanted.value);
     switch (wanted.access) {
@@ -46,8 +55,9 @@ private:
     case ir::Access::row:
       return reference::load(type, input.data, row_);
     case ir::Access::edge:
-      return reference::load(type, input.data, slot_);
+      return reference::load(type, input.data, fields_by_slot_ ? slot_ : edge());
     case ir::Access::source:
+    case ir::Access::edge_id:
       break;
     }
     const std::int64_t source = std::get<graph::RowTables>(layout_->tables).sources[slot_];
@@ -88,9 +98,11 @@ private:
     const Array<std::int64_t>& starts = std::get<graph::RowTables>(layout_->tables).starts;
     const auto messages = std::ssize(op_.region(ApplyRegion::lift).arguments);
     Items state = call(op_.region(ApplyRegion::identity), {});
-    for (slot_ = starts[row_]; slot_ < starts[row_ + 1]; ++slot_) {
-      const Items sent = call(op_.region(ApplyRegion::edge), {});
-      deliver({sent.begin() + messages, sent.end()}, 0, slot_);
+    const std::optional<Direction> scan = op_.attributes.scan();
+    for (std::int64_t step = 0; step < starts[row_ + 1] - starts[row_]; ++step) {
+      slot_ = scan == Direction::backward ? starts[row_ + 1] - 1 - step : starts[row_] + step;
+      const Items sent = call(op_.region(ApplyRegion::edge), scan ? state : Items());
+      deliver({sent.begin() + messages, sent.end()}, 0, edge());
       const Items lifted =
           call(op_.region(ApplyRegion::lift), {sent.begin(), sent.begin() + messages});
       state.insert(state.end(), lifted.begin(), lifted.end());
@@ -103,12 +115,33 @@ private:
   const ir::Op& op_;
   std::int64_t rows_;
   const graph::Layout* layout_;
+  bool fields_by_slot_;
   std::vector<ir::Read> reads_;
   std::vector<std::optional<Fold>> folds_;
 
   const runtime::KernelArguments* arguments_ = nullptr;
   std::int64_t row_ = 0;
   std::int64_t slot_ = 0;
+};
+
+class InterpretedRoutine final : public runtime::Routine {
+public:
+  InterpretedRoutine(const ir::Program& program, const ir::Op& op,
+                     const graph::LayoutTraits& traits)
+      : program_(program), op_(op), traits_(traits) {}
+
+  std::unique_ptr<runtime::Kernel> bind(std::int64_t rows,
+                                        const graph::Layout* layout) const override {
+    return std::make_unique<Interpretation>(program_,
+                                            runtime::KernelRequest{&op_, rows, layout, traits_});
+  }
+
+  std::string code(CodeKind) const override { return {}; }
+
+private:
+  const ir::Program& program_;
+  const ir::Op& op_;
+  graph::LayoutTraits traits_;
 };
 
 class ReferenceExecutor final : public runtime::Executor {
@@ -121,15 +154,9 @@ public:
     return graph::LayoutKind::rows;
   }
 
-  std::vector<std::unique_ptr<runtime::Kernel>>
-  compile(const ir::Program& program,
-          const std::vector<runtime::KernelRequest>& requests) const override {
-    std::vector<std::unique_ptr<runtime::Kernel>> kernels;
-    kernels.reserve(requests.size());
-    for (const runtime::KernelRequest& request : requests) {
-      kernels.push_back(std::make_unique<Interpretation>(program, request));
-    }
-    return kernels;
+  std::unique_ptr<runtime::Routine> compile(const ir::Program& program, const ir::Op& op,
+                                            const graph::LayoutTraits& traits) const override {
+    return std::make_unique<InterpretedRoutine>(program, op, traits);
   }
 };
 

@@ -2,8 +2,8 @@
 
 #include <limits>
 
-#include "api/recording.hpp"
 #include "base/fail.hpp"
+#include "ir/recording.hpp"
 
 namespace tiga {
 namespace {
@@ -32,16 +32,22 @@ Reducer each_message(Operand (*start)(DType), Value (*combine)(const Operand&, c
 }
 
 Operand highest(DType dtype) {
-  return with_type(dtype, []<class T> {
-    return std::is_floating_point_v<T> ? Operand(infinity) : Operand(std::numeric_limits<T>::max());
-  });
+  if (is_floating(dtype)) {
+    return infinity;
+  }
+  return dtype == DType::int32 ? INT32_MAX : INT64_MAX;
 }
 
 Operand lowest(DType dtype) {
-  return with_type(dtype, []<class T> {
-    return std::is_floating_point_v<T> ? Operand(-infinity)
-                                       : Operand(std::numeric_limits<T>::lowest());
-  });
+  if (is_floating(dtype)) {
+    return -infinity;
+  }
+  return dtype == DType::int32 ? INT32_MIN : INT64_MIN;
+}
+
+/// What the scores of a row are taken relative to. Minus infinity would give inf - inf.
+Value shift_for(Value top) {
+  return where(equal(top, -infinity), 0, top);
 }
 
 } // namespace
@@ -74,7 +80,7 @@ Reducer mean() {
   Reducer reducer = sum();
   reducer.lift = [](Values messages) {
     // An integer count stays exact where float32 would stop at 2^24.
-    messages.push_back(api::materialize(api::recorder_of(messages), 1, DType::int64));
+    messages.push_back(ir::materialize(ir::recorder_of(messages), 1, DType::int64));
     return messages;
   };
   reducer.finalize = [](Values state) {
@@ -105,12 +111,17 @@ Reducer online_softmax() {
     return Values{messages[0], full_like(messages[0], 1), messages[1]};
   };
   reducer.combine = [](const Values& left, const Values& right) {
+    // The side with the top score keeps its scale, so one exponential is enough.
     const Value top = maximum(left[0], right[0]);
-    const Value shift = where(equal(top, -infinity), 0, top); // or it would be inf - inf
-    const Value left_scale = exp(left[0] - shift);
-    const Value right_scale = exp(right[0] - shift);
+    const Value lower = exp(minimum(left[0], right[0]) - shift_for(top));
+    const Value left_scale = where(left[0] > right[0], 1, lower);
+    const Value right_scale = where(left[0] < right[0], 1, lower);
     return Values{top, (left[1] * left_scale) + (right[1] * right_scale),
                   (left[2] * left_scale) + (right[2] * right_scale)};
+  };
+  reducer.share = [](const Values& last, const Values& lifted) {
+    const Value scale = exp(lifted[0] - shift_for(last[0]));
+    return Values{full_like(last[0], 0), lifted[1] * scale, lifted[2] * scale};
   };
   reducer.finalize = [](const Values& state) {
     return Values{where(equal(state[1], 0), 0, state[2] / state[1])};

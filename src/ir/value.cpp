@@ -1,32 +1,15 @@
 #include "tiga/value.hpp"
 
-#include "api/recording.hpp"
 #include "base/fail.hpp"
+#include "ir/recording.hpp"
 
 namespace tiga {
 namespace {
 
-using api::record;
+using ir::elementwise;
 using ir::OpKind;
+using ir::record;
 using ir::ScalarOp;
-
-Value elementwise(ScalarOp op, const std::vector<Operand>& operands) {
-  Values given;
-  for (const Operand& operand : operands) {
-    if (const auto* value = std::get_if<Value>(&operand.content)) {
-      given.push_back(*value);
-    }
-  }
-  ir::Recorder& recorder = api::recorder_of(given);
-  Values values;
-  for (const Operand& operand : operands) {
-    const bool is_condition = op == ScalarOp::where && values.empty();
-    values.push_back(
-        api::materialize(recorder, operand, is_condition ? DType::boolean : given.back().dtype()));
-  }
-  return record(recorder, {.kind = OpKind::scalar, .scalar = op}, values, operands.front().line)
-      .front();
-}
 
 std::string spelled(Fold fold) {
   return std::string(name_of(fold));
@@ -109,6 +92,54 @@ Value tanh(const Operand& value) {
   return elementwise(ScalarOp::tanh, {value});
 }
 
+Value round(const Operand& value) {
+  return elementwise(ScalarOp::round, {value});
+}
+
+Value expm1(const Operand& value) {
+  return elementwise(ScalarOp::expm1, {value});
+}
+
+Value log1p(const Operand& value) {
+  return elementwise(ScalarOp::log1p, {value});
+}
+
+Value tan(const Operand& value) {
+  return elementwise(ScalarOp::tan, {value});
+}
+
+Value asin(const Operand& value) {
+  return elementwise(ScalarOp::asin, {value});
+}
+
+Value acos(const Operand& value) {
+  return elementwise(ScalarOp::acos, {value});
+}
+
+Value atan(const Operand& value) {
+  return elementwise(ScalarOp::atan, {value});
+}
+
+Value sinh(const Operand& value) {
+  return elementwise(ScalarOp::sinh, {value});
+}
+
+Value cosh(const Operand& value) {
+  return elementwise(ScalarOp::cosh, {value});
+}
+
+Value erf(const Operand& value) {
+  return elementwise(ScalarOp::erf, {value});
+}
+
+Value stop_gradient(const Operand& value) {
+  return elementwise(ScalarOp::stop_gradient, {value});
+}
+
+Value atan2(const Operand& y, const Operand& x) {
+  return elementwise(ScalarOp::atan2, {y, x});
+}
+
 Value pow(const Operand& base, const Operand& exponent) {
   return elementwise(ScalarOp::pow, {base, exponent});
 }
@@ -162,8 +193,8 @@ Value cast(Value value, DType dtype, SourceLine line) {
 }
 
 Value full_like(Value like, const Operand& number) {
-  return broadcast(api::materialize(like.recorder(), number, like.dtype()), like.shape(),
-                   number.line);
+  const Value one = ir::materialize(like.recorder(), number, ir::computing_dtype(like.dtype()));
+  return broadcast(cast(one, like.dtype(), number.line), like.shape(), number.line);
 }
 
 Value broadcast(Value value, const Shape& shape, SourceLine line) {
@@ -175,6 +206,10 @@ Value broadcast(Value value, const Shape& shape, SourceLine line) {
 
 Value reshape(Value value, const Shape& shape, SourceLine line) {
   return record(OpKind::reshape, {value}, {{{"shape", shape}}}, line);
+}
+
+Value permute(Value value, const Shape& axes, SourceLine line) {
+  return record(OpKind::permute, {value}, {{{"axes", axes}}}, line);
 }
 
 Value slice(Value value, int axis, std::int64_t begin, std::int64_t end, SourceLine line) {
@@ -202,7 +237,7 @@ Value all_reduce(Value item, Fold fold, SourceLine line) {
 }
 
 Values all_reduce(const Values& items, Fold fold, SourceLine line) {
-  return record(api::recorder_of(items),
+  return record(ir::recorder_of(items),
                 {.kind = OpKind::all_reduce, .attributes = {{{"fold", spelled(fold)}}}}, items,
                 line);
 }

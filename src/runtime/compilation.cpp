@@ -1,0 +1,34 @@
+#include "runtime/compilation.hpp"
+
+#include "base/hash.hpp"
+#include "base/parallel.hpp"
+#include "ir/text.hpp"
+
+namespace tiga::runtime {
+
+Compilation::Compilation(const Executor& executor, const ir::Program& program)
+    : executor_(executor), program_(executor.transform(program)),
+      signature_(hash_of(ir::print(program_, ir::Locations::hidden))) {}
+
+std::vector<const Routine*> Compilation::routines(const std::vector<KernelRequest>& requests) {
+  const std::scoped_lock lock(mutex_);
+  std::vector<decltype(routines_)::iterator> missing;
+  for (const KernelRequest& request : requests) {
+    if (const auto entry = routines_.try_emplace({request.op, request.traits}).first;
+        !entry->second) {
+      missing.push_back(entry);
+    }
+  }
+  parallel_for(std::ssize(missing), [&](std::int64_t index, int) {
+    auto& [key, routine] = *missing[index];
+    routine = executor_.compile(program_, *key.first, key.second);
+  });
+  std::vector<const Routine*> found;
+  found.reserve(requests.size());
+  for (const KernelRequest& request : requests) {
+    found.push_back(routines_[{request.op, request.traits}].get());
+  }
+  return found;
+}
+
+} // namespace tiga::runtime

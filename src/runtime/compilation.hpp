@@ -1,0 +1,38 @@
+#pragma once
+
+#include <mutex>
+
+#include "runtime/executor.hpp"
+
+namespace tiga::runtime {
+
+struct KernelRequest {
+  const ir::Op* op;
+  std::int64_t rows;
+  const graph::Layout* layout; ///< Null unless the operation is an apply.
+  graph::LayoutTraits traits;
+};
+
+/// What an executor has made of a program. It knows no graph, so a new one only needs planning.
+class Compilation {
+public:
+  Compilation(const Executor& executor, const ir::Program& program);
+
+  const Executor& executor() const { return executor_; }
+  const ir::Program& program() const { return program_; }
+
+  /// A hash of the program, by which ranks compare theirs.
+  std::uint64_t signature() const { return signature_; }
+
+  /// A routine for each request, compiled if it is new. Any thread may call this.
+  std::vector<const Routine*> routines(const std::vector<KernelRequest>& requests);
+
+private:
+  const Executor& executor_;
+  ir::Program program_;
+  std::uint64_t signature_;
+  std::mutex mutex_;
+  std::map<std::pair<const ir::Op*, graph::LayoutTraits>, std::unique_ptr<Routine>> routines_;
+};
+
+} // namespace tiga::runtime
