@@ -6,7 +6,7 @@ project(
   default_options: ['cpp_std=c++20', 'buildtype=release', 'b_ndebug=if-release', 'warning_level=3'],
 )
 
-foreach part : ['tcp', 'fabric', 'nccl', 'cuda', 'python']
+foreach part : ['tcp', 'fabric', 'nccl', 'cuda']
   get_option(part).require(false, error_message: 'this version of Tiga does not have that part')
 endforeach
 
@@ -49,6 +49,13 @@ if cxx.get_id() == 'gcc'
   own_openmp = declare_dependency(link_args: '-L' + fs.parent(libgomp))
 endif
 
+# A wheel has the library, its modules and tiga-run inside the package, and no headers.
+wheel = get_option('wheel')
+python = import('python').find_installation(pure: false, required: get_option('python'))
+libdir = wheel ? python.get_install_dir() / 'tiga' : get_option('libdir')
+bindir = wheel ? libdir : get_option('bindir')
+version_flag = '-DTIGA_VERSION="@0@"'.format(meson.project_version())
+
 includes = include_directories('include', 'src', '.')
 
 library_sources = []
@@ -84,8 +91,9 @@ libtiga = shared_library(
     '-Wl,-z,nodelete',
   ],
   link_depends: exports,
-  soversion: 0,
+  kwargs: wheel ? {} : {'soversion': 0},
   install: true,
+  install_dir: libdir,
 )
 tiga = declare_dependency(link_with: libtiga, include_directories: includes, dependencies: [fmt, threads])
 
@@ -98,18 +106,25 @@ foreach name, module : modules
     cpp_args: module.get('cpp_args', []),
     dependencies: [tiga, module['dependency']],
     install: true,
+    install_dir: libdir,
     install_rpath: '$ORIGIN',
   )
 endforeach
 
 subdir('launch')
 
-install_subdir('include/tiga', install_dir: get_option('includedir'))
-import('pkgconfig').generate(
-  name: 'tiga',
-  description: 'Compiled, distributed graph computation',
-  libraries: ['-L${libdir}', '-Wl,-rpath,${libdir}', '-ltiga'],
-)
+if python.found()
+  subdir('python')
+endif
+
+if not wheel
+  install_subdir('include/tiga', install_dir: get_option('includedir'))
+  import('pkgconfig').generate(
+    name: 'tiga',
+    description: 'Compiled, distributed graph computation',
+    libraries: ['-L${libdir}', '-Wl,-rpath,${libdir}', '-ltiga'],
+  )
+endif
 
 if get_option('tests').allowed()
   subdir('tests')

@@ -1,7 +1,4 @@
-to_libdir = fs.relative_to(
-  get_option('prefix') / get_option('libdir'),
-  get_option('prefix') / get_option('bindir'),
-)
+to_libdir = fs.relative_to(get_option('prefix') / libdir, get_option('prefix') / bindir)
 
 tiga_run = executable(
   'tiga-run',
@@ -13,12 +10,13 @@ tiga_run = executable(
     'report.cpp',
     'summary.cpp',
   ),
-  cpp_args: ['-DCXXOPTS_NO_REGEX', '-DTIGA_VERSION="@0@"'.format(meson.project_version())],
+  cpp_args: ['-DCXXOPTS_NO_REGEX', version_flag],
   dependencies: [
     tiga,
     dependency('cxxopts', version: '>=3.1', include_type: 'system').partial_dependency(includes: true),
     dependency('nlohmann_json', include_type: 'system'),
   ],
   install: true,
+  install_dir: bindir,
   install_rpath: '$ORIGIN' / to_libdir,
 )

@@ -1,0 +1,202 @@
+// The classes Graph and Executable.
+
+#include <numeric>
+
+#include "api/state.hpp"
+#include "graph/whole.hpp"
+#include "python/bindings/bindings.hpp"
+#include "python/bindings/dlpack.hpp"
+
+namespace tiga::python {
+namespace {
+
+using graph::Csr;
+using Count = std::optional<std::int64_t>;
+
+const Csr& csr_of(const Graph& graph) {
+  return graph.state()->prepared.local().csr;
+}
+
+Graph made_of(FunctionRef<Csr()> make) {
+  return result_in_runtime([&](Runtime& runtime) { return api::whole_graph(runtime, make()); });
+}
+
+/// A copy with one axis, so that nobody can change the graph through it.
+template <class T> Strided copied(std::span<const T> numbers, DType dtype) {
+  return Strided::of(result_in_runtime([&](Runtime&) {
+    Tensor copy(dtype, {std::ssize(numbers)});
+    with_type(dtype, [&]<class To> {
+      std::ranges::transform(numbers, copy.values<To>().begin(),
+                             [](T number) { return static_cast<To>(number); });
+    });
+    return copy;
+  }));
+}
+
+template <class T> Strided copied(const Array<T>& numbers, DType dtype = DType::int64) {
+  return copied(std::span<const T>(numbers), dtype);
+}
+
+Strided edge_ids(const Graph& graph) {
+  Array<std::uint32_t> ids = csr_of(graph).edge_ids;
+  if (!ids.empty()) {
+    return copied(ids);
+  }
+  const Tensor positions(DType::int64, {graph.edges()});
+  std::iota(positions.values<std::int64_t>().begin(), positions.values<std::int64_t>().end(), 0);
+  return Strided::of(positions);
+}
+
+Graph read(const std::string& name, const std::string& format, bool as_matrix, bool undirected,
+           bool keep_weights, const std::vector<std::string>& columns,
+           const std::string& vertices) {
+  const ReadOptions options{format,     as_matrix ? MatrixAs::matrix : MatrixAs::graph,
+                            undirected, keep_weights,
+                            columns,    vertices};
+  return result_in_runtime([&](Runtime& runtime) { return Graph::read(runtime, name, options); });
+}
+
+/// An executable, and which of its outputs are complex.
+struct Runnable {
+  Executable executable;
+  std::vector<bool> is_complex;
+};
+
+Runnable plan(const Program& program, const std::map<std::string, Graph>& graphs,
+              const std::map<std::string, std::int64_t>& extents,
+              const std::map<std::string, Strided>& fixed, bool repeated, bool interpreted,
+              const std::vector<bool>& is_complex) {
+  return {result_in_runtime([&](Runtime& runtime) {
+            ExecutableOptions options{extents, {}, repeated};
+            for (const auto& [name, array] : fixed) {
+              options.fixed[name] = array.tensor();
+            }
+            return Executable(runtime, program, graphs,
+                              interpreted ? Backend::reference : Backend::llvm, options);
+          }),
+          is_complex};
+}
+
+/// An input that the program does not use may be None.
+py::list run(Runnable& runnable, const py::list& values, bool as_capsules) {
+  std::vector<std::optional<Strided>> arrays;
+  arrays.reserve(values.size());
+  for (const py::handle value : values) {
+    arrays.push_back(value.is_none() ? std::nullopt : std::optional(to_strided(value)));
+  }
+  const std::vector<Tensor> outputs = result_in_runtime([&](Runtime&) {
+    std::vector<std::optional<Tensor>> inputs;
+    inputs.reserve(arrays.size());
+    for (const std::optional<Strided>& array : arrays) {
+      inputs.push_back(array ? std::optional(array->tensor()) : std::nullopt);
+    }
+    return runnable.executable.run_in_order(inputs);
+  });
+  py::list results(outputs.size());
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    Strided array = Strided::of(outputs[index], runnable.is_complex.at(index));
+    results[index] = as_capsules ? to_capsule(std::move(array), false) : py::cast(std::move(array));
+  }
+  return results;
+}
+
+void bind_graph(py::module_& module) {
+  py::class_<Graph>(module, "Graph")
+      .def_static("from_csr",
+                  [](const Strided& starts, const Strided& ids, Count sources) {
+                    return made_of(
+                        [&] { return graph::from_csr(starts.tensor(), ids.tensor(), sources); });
+                  })
+      .def_static("from_coo",
+                  [](const Strided& from, const Strided& to, Count sources, Count destinations) {
+                    return made_of([&] {
+                      return graph::from_coo(from.tensor(), to.tensor(), sources, destinations);
+                    });
+                  })
+      .def_static("regular",
+                  [](std::int64_t nodes, std::int64_t degree) {
+                    return made_of([&] { return graph::regular(nodes, degree); });
+                  })
+      .def_static("cat",
+                  [](const std::vector<Graph>& graphs) {
+                    std::vector<Csr> blocks(graphs.size());
+                    std::ranges::transform(graphs, blocks.begin(), csr_of);
+                    return made_of([&] { return graph::block_diagonal(blocks); });
+                  })
+      .def_static("read", read)
+      .def("transposed",
+           [](const Graph& graph) {
+             return made_of([&] { return graph.state()->prepared.transposed().local().csr; });
+           })
+      .def("in_row_order",
+           [](const Graph& graph) {
+             Csr csr = csr_of(graph);
+             csr.edge_ids = {};
+             return made_of([&] { return csr; });
+           })
+      .def("counts",
+           [](const Graph& graph) {
+             return std::tuple(graph.sources(), graph.vertices(), graph.edges());
+           })
+      .def("moves_edges", [](const Graph& graph) { return !csr_of(graph).edge_ids.empty(); })
+      .def("csr",
+           [](const Graph& graph, const std::string& dtype) {
+             return std::pair(copied(csr_of(graph).row_starts, to_dtype(dtype)),
+                              copied(csr_of(graph).sources, to_dtype(dtype)));
+           })
+      .def("endpoints",
+           [](const Graph& graph) {
+             const auto [sources, rows] =
+                 result_in_runtime([&](Runtime&) { return graph::endpoints(csr_of(graph)); });
+             return std::pair(copied(sources), copied(rows));
+           })
+      .def("edge_ids", edge_ids)
+      .def("ids", [](const Graph& graph) { return copied(graph.owned_ids(), DType::int64); })
+      .def("weights",
+           [](const Graph& graph) {
+             const std::optional<Tensor> weights = graph.weights();
+             return weights
+                        ? std::optional(copied<double>(weights->values<double>(), DType::float64))
+                        : std::nullopt;
+           })
+      .def("warnings", [](const Graph& graph) { return graph.origin().warnings; })
+      .def("degree_bounds", [](const Graph& graph) { return graph::degree_bounds(csr_of(graph)); })
+      .def("degree_histogram",
+           [](const Graph& graph) { return graph::degree_histogram(csr_of(graph)); })
+      .def("mean_span", [](const Graph& graph, std::int64_t samples) {
+        return graph::mean_span(csr_of(graph), samples);
+      });
+}
+
+} // namespace
+
+void bind_graphs(py::module_& module) {
+  bind_graph(module);
+
+  py::class_<Schedule>(module, "Schedule")
+      .def_readonly("operation", &Schedule::operation)
+      .def_readonly("source_line", &Schedule::source_line)
+      .def_readonly("traversal", &Schedule::traversal)
+      .def_readonly("rows", &Schedule::rows)
+      .def_readonly("blocks", &Schedule::blocks)
+      .def_readonly("bytes_per_edge", &Schedule::bytes_per_edge)
+      .def("code", [](const Schedule& schedule, const std::string& kind) {
+        const std::map<std::string, CodeKind> kinds{
+            {"cpu_loop", CodeKind::loops}, {"llvm", CodeKind::llvm}, {"asm", CodeKind::assembly}};
+        return result_in_runtime([&](Runtime&) { return schedule.code(kinds.at(kind)); });
+      });
+
+  py::class_<Description>(module, "Description")
+      .def_readonly("tasks", &Description::tasks)
+      .def_readonly("kernels", &Description::kernels)
+      .def("program", [](const Description& description) { return description.program(); });
+
+  py::class_<Runnable>(module, "Executable")
+      .def(py::init(&plan))
+      .def("run", run)
+      .def("backend", [](const Runnable& runnable) { return runnable.executable.backend(); })
+      .def("description",
+           [](const Runnable& runnable) { return runnable.executable.description(); });
+}
+
+} // namespace tiga::python

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "tiga/tensor.hpp"
+
+namespace tiga::python {
+
+/// Elements in host memory with any strides, as Python's array libraries have them.
+struct Strided {
+  std::shared_ptr<std::byte> first; ///< The element at index zero. It keeps all of them alive.
+  DType dtype = DType::float32;
+  bool is_complex = false; ///< Each element is then two of `dtype`.
+  bool read_only = false;
+  Shape shape = {};
+  Shape strides = {}; ///< In bytes.
+
+  /// With `as_complex`, the tensor's last axis has the two parts of each element.
+  static Strided of(const Tensor& tensor, bool as_complex = false);
+
+  std::int64_t element_bytes() const { return size_of(dtype) * (is_complex ? 2 : 1); }
+  void set_dense_strides();
+  bool is_contiguous() const;
+
+  /// As a program takes it: dense, with a last axis of 2 if it is complex. It shares if it can.
+  Tensor tensor() const;
+  Tensor copy() const;
+
+  Strided row(std::int64_t index) const;
+  Strided reshaped(const Shape& to) const;
+  Strided permuted(const Shape& axes) const;
+  Strided broadcast(const Shape& to) const;
+};
+
+} // namespace tiga::python

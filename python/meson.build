@@ -1,0 +1,30 @@
+pybind11 = dependency('pybind11', version: '>=2.13', include_type: 'system', required: get_option('python'))
+if not pybind11.found()
+  subdir_done()
+endif
+
+package = get_option('prefix') / python.get_install_dir() / 'tiga'
+python.extension_module(
+  '_core',
+  files(
+    'bindings/arrays.cpp',
+    'bindings/dlpack.cpp',
+    'bindings/graphs.cpp',
+    'bindings/module.cpp',
+    'bindings/programs.cpp',
+    'bindings/strided.cpp',
+  ),
+  cpp_args: version_flag,
+  dependencies: [tiga, pybind11, python.dependency(include_type: 'system')],
+  override_options: ['optimization=2'],
+  install: true,
+  subdir: 'tiga',
+  install_rpath: '$ORIGIN' / fs.relative_to(get_option('prefix') / libdir, package),
+)
+
+install_subdir(
+  'tiga',
+  install_dir: python.get_install_dir(),
+  exclude_directories: ['__pycache__', 'interop/__pycache__', 'native/__pycache__', 'tracing/__pycache__'],
+  install_tag: 'python-runtime',
+)

@@ -1,0 +1,99 @@
+"""Compiled, differentiable message passing on graphs, for Torch, NumPy and native tensors."""
+
+import os as _os
+
+from tiga import _core
+from tiga.native.tensor import Tensor
+
+# isort: split
+from tiga import autograd, compiler, interop, math
+from tiga._eager import EagerFallbackWarning
+from tiga.dtypes import (
+    Device,
+    DeviceType,
+    DType,
+    bfloat16,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int32,
+    int64,
+)
+from tiga.dtypes import bool_ as bool
+from tiga.graph import Graph, GraphSchema
+from tiga.inspection import AnalysisFinding, CompiledVariant, Kernel, MachineSchedule
+from tiga.message_passing import MessagePassing
+from tiga.native.creation import empty, from_dlpack, from_torch, ones_like, tensor, zeros_like
+from tiga.reducers import (
+    MaxReducer,
+    MeanReducer,
+    MinReducer,
+    OnlineSoftmaxItem,
+    OnlineSoftmaxReducer,
+    ProductReducer,
+    Reducer,
+    ReducerCall,
+    SumReducer,
+    max,
+    mean,
+    min,
+    online_softmax,
+    prod,
+    sum,
+)
+
+__version__ = _core.version
+
+__all__ = [
+    "AnalysisFinding",
+    "CompiledVariant",
+    "DType",
+    "Device",
+    "DeviceType",
+    "EagerFallbackWarning",
+    "Graph",
+    "GraphSchema",
+    "Kernel",
+    "MachineSchedule",
+    "MaxReducer",
+    "MeanReducer",
+    "MessagePassing",
+    "MinReducer",
+    "OnlineSoftmaxItem",
+    "OnlineSoftmaxReducer",
+    "ProductReducer",
+    "Reducer",
+    "ReducerCall",
+    "SumReducer",
+    "Tensor",
+    "autograd",
+    "bfloat16",
+    "bool",
+    "compiler",
+    "complex64",
+    "complex128",
+    "empty",
+    "float16",
+    "float32",
+    "float64",
+    "from_dlpack",
+    "from_torch",
+    "int32",
+    "int64",
+    "interop",
+    "math",
+    "max",
+    "mean",
+    "min",
+    "ones_like",
+    "online_softmax",
+    "prod",
+    "sum",
+    "tensor",
+    "zeros_like",
+]
+
+if (_threads := _os.environ.get("TIGA_CPU_THREADS", "")).isdecimal() and int(_threads) <= 256:
+    _core.set_threads(int(_threads))

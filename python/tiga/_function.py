@@ -1,0 +1,141 @@
+"""Programs of the core, and the places where they are planned and run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tiga import _core
+
+# The names that a kernel's program has for its relation, and for that relation's spaces.
+GRAPH = "graph"
+SPACES = "sources", "destinations", "edges"
+
+
+class Port(NamedTuple):
+    """A tensor that a program takes or gives. A complex one has a last axis of 2 here."""
+
+    name: str
+    dtype: str
+    item: list[int]
+    space: str  # of its rows; it has none if this is empty
+    used: bool
+
+    @property
+    def has_gradient(self) -> bool:
+        return "float" in self.dtype
+
+
+class Function:
+    """A program, and which of its inputs and outputs are complex."""
+
+    def __init__(
+        self, program: _core.Program, complex_inputs: list[bool], complex_outputs: list[bool]
+    ) -> None:
+        self.program = program
+        self.inputs = [Port(*port) for port in program.inputs()]
+        self.outputs = [Port(*port) for port in program.outputs()]
+        self.complex_inputs = complex_inputs
+        self.complex_outputs = complex_outputs
+        self.planned: Planned | None = None  # where it last ran
+        self._derivatives: dict[tuple[bool, ...], Derivative] = {}
+
+    def derivative(self, wanted: tuple[bool, ...]) -> Derivative:
+        """By the inputs for which `wanted` is true."""
+        if wanted not in self._derivatives:
+            inputs = [index for index, is_wanted in enumerate(wanted) if is_wanted]
+            forward, backward, joint = self.program.differentiate(
+                [self.inputs[index].name for index in inputs]
+            )
+            saved = [False] * (len(forward.outputs()) - len(self.outputs))
+            outputs = zip(self.outputs, self.complex_outputs, strict=True)
+            taken = self.complex_inputs + [flag for port, flag in outputs if port.has_gradient]
+            gradients = [self.complex_inputs[index] for index in inputs]
+            self._derivatives[wanted] = Derivative(
+                Function(forward, self.complex_inputs, self.complex_outputs + saved),
+                Function(backward, taken + saved, gradients),
+                Function(joint, taken, gradients),
+            )
+        return self._derivatives[wanted]
+
+    def only_used(self, values: Sequence[Any]) -> list[Any]:
+        """The inputs, with None for those that nothing reads."""
+        pairs = zip(self.inputs, values, strict=True)
+        return [value if port.used else None for port, value in pairs]
+
+
+class Derivative(NamedTuple):
+    """The programs of the C++ `tiga::Derivative`."""
+
+    forward: Function
+    backward: Function
+    joint: Function
+
+
+@dataclass(frozen=True)
+class Planned:
+    """What is known of an executable, without the graph that it holds."""
+
+    backend: str
+    description: _core.Description
+
+
+def policy() -> str:
+    """What TIGA_TENSOR_BACKEND asks for."""
+    chosen = os.environ.get("TIGA_TENSOR_BACKEND", "auto").lower()
+    if chosen not in ("auto", "native", "python"):
+        raise ValueError(f"TIGA_TENSOR_BACKEND is {chosen!r}, but must be auto, native or python")
+    return chosen
+
+
+class Site:
+    """Graphs and sizes for functions to run with. It keeps each function's executable.
+
+    A site with `fixed` inputs, which must be copies that nobody changes, is a prepared one.
+    """
+
+    def __init__(
+        self,
+        graphs: dict[str, _core.Graph],
+        extents: dict[str, int],
+        fixed: Mapping[str, _core.Array] | None = None,
+    ) -> None:
+        self.graphs = graphs
+        self.extents = extents
+        self.fixed = fixed
+        self._executables: dict[tuple[Function, bool], tuple[_core.Executable, Planned]] = {}
+
+    def plan(self, function: Function, interpreted: bool = False) -> _core.Executable:
+        entry = self._executables.get((function, interpreted))
+        if entry is None:
+            executable = _core.Executable(
+                function.program,
+                self.graphs,
+                self.extents,
+                dict(self.fixed or {}),
+                self.fixed is not None,
+                interpreted,
+                function.complex_outputs,
+            )
+            entry = executable, Planned(executable.backend(), executable.description())
+            self._executables[function, interpreted] = entry
+        executable, function.planned = entry
+        return executable
+
+    def run(
+        self,
+        function: Function,
+        values: list[Any],
+        as_capsules: bool = False,
+        interpreted: bool = False,
+    ) -> list[Any]:
+        if self.fixed:
+            pairs = zip(function.inputs, values, strict=True)
+            values = [value for port, value in pairs if port.name not in self.fixed]
+        return self.plan(function, interpreted).run(values, as_capsules)
+
+
+def site_of(graph: _core.Graph, fixed: Mapping[str, _core.Array] | None = None) -> Site:
+    return Site({GRAPH: graph}, dict(zip(SPACES, graph.counts(), strict=True)), fixed)

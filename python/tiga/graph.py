@@ -1,0 +1,282 @@
+"""Graphs."""
+
+from __future__ import annotations
+
+import operator
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tiga import _core, dtypes
+from tiga._families import Family, family_of, native_family
+from tiga._function import site_of
+from tiga.dtypes import Device, DType
+from tiga.native.tensor import Tensor, from_array
+
+
+@dataclass(frozen=True)
+class GraphSchema:
+    num_src: int
+    num_dst: int
+    origin: str
+    lifecycle: str
+    realization: str
+    index_dtype: DType
+    sorted_by_dst: bool
+
+
+def _indices(value: Any, name: str, ndim: int = 1) -> tuple[_core.Array, DType]:
+    family = family_of(value, name)
+    dtype = family.check(value, name)
+    if dtype.kind != "int":
+        raise TypeError(f"{name} must be int32 or int64, but is {dtype.name}")
+    if len(value.shape) != ndim:
+        raise ValueError(f"{name} must have {ndim} axes, but has the shape {tuple(value.shape)}")
+    return family.array(value), dtype
+
+
+def _count(value: Any, name: str) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, but is {value!r}")
+    if not 0 <= value < 1 << 31:
+        raise ValueError(f"{name} is {value}, but must be from 0 to {(1 << 31) - 1}")
+    return operator.index(value)
+
+
+class Graph:
+    """An immutable relation from sources to destinations. It has its own copy of the topology.
+
+    Arrays that a graph gives back are native tensors.
+    """
+
+    device: Device = dtypes.CPU
+    placement = None
+    is_distributed = False
+
+    def __init__(
+        self,
+        core: _core.Graph,
+        index_dtype: DType = dtypes.int64,
+        family: Family | None = None,
+        order_is_open: bool = False,
+    ) -> None:
+        """Use one of the class methods."""
+        if not isinstance(core, _core.Graph):
+            raise TypeError("make a graph with Graph.from_csr, from_coo, read or the like")
+        self._core = core
+        self._counts = core.counts()
+        self._site = site_of(core)
+        self._index_dtype = index_dtype if self._counts[2] < 1 << 31 else dtypes.int64
+        self._family = family or native_family()  # of the result of a call without fields
+        self._order_is_open = order_is_open  # whether edge fields could be in either of two orders
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        ends = [bytes(memoryview(array)) for array in self._core.endpoints()]
+        return _unpickled, (*ends, *self._counts[:2], self._index_dtype, self._order_is_open)
+
+    def __deepcopy__(self, memo: object) -> Graph:
+        return self
+
+    @classmethod
+    def from_csr(
+        cls,
+        row_ptr: Any,
+        col_idx: Any,
+        *,
+        num_src: int | None = None,
+        sorted_by_dst: bool = True,
+        validate: Literal["basic", "full"] = "basic",
+    ) -> Graph:
+        """Destination `i` reads `col_idx[row_ptr[i]:row_ptr[i + 1]]`. All of it is checked."""
+        if validate not in ("basic", "full"):
+            raise ValueError(f"validate is {validate!r}, but must be 'basic' or 'full'")
+        (starts, _), (ids, dtype) = _indices(row_ptr, "row_ptr"), _indices(col_idx, "col_idx")
+        core = _core.Graph.from_csr(starts, ids, _count(num_src, "num_src"))
+        return cls(core, dtype, family_of(col_idx, "col_idx"))
+
+    @classmethod
+    def from_coo(
+        cls,
+        src: Any,
+        dst: Any,
+        *,
+        num_src: int | None = None,
+        num_dst: int | None = None,
+        edge_order: Literal["input", "csr"] | None = None,
+    ) -> Graph:
+        """Edge `e` goes from `src[e]` to `dst[e]`.
+
+        Edge fields are in that order ("input"), or stably sorted by destination ("csr"). Where the
+        two differ, binding an edge field needs `edge_order`.
+        """
+        if edge_order not in (None, "input", "csr"):
+            raise ValueError(f"edge_order is {edge_order!r}, but must be 'input' or 'csr'")
+        (sources, dtype), (rows, _) = _indices(src, "src"), _indices(dst, "dst")
+        counts = _count(num_src, "num_src"), _count(num_dst, "num_dst")
+        core = _core.Graph.from_coo(sources, rows, *counts)
+        core = core.in_row_order() if edge_order == "csr" else core
+        return cls(core, dtype, family_of(src, "src"), edge_order is None and core.moves_edges())
+
+    @classmethod
+    def from_edge_index(cls, edge_index: Any, *, num_nodes: int | None = None) -> Graph:
+        """From PyG's (2, E) array of sources and destinations. Edge fields are in its order."""
+        _indices(edge_index, "edge_index", 2)
+        if edge_index.shape[0] != 2:
+            raise ValueError(
+                f"edge_index must have the shape (2, E), not {tuple(edge_index.shape)}"
+            )
+        nodes = _count(num_nodes, "num_nodes")
+        family = family_of(edge_index, "edge_index")
+        ends = (family.wrap(family.array(edge_index).row(at)) for at in (0, 1))
+        return cls.from_coo(*ends, num_src=nodes, num_dst=nodes, edge_order="input")
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> Graph:
+        """Row `i` reads column `j` for each stored entry, so that a weighted sum is `matrix @ x`.
+
+        Edge fields are in the order of `matrix.data`. The format must be CSR, CSC or COO.
+        """
+        form = getattr(matrix, "format", None)
+        if form not in ("csr", "csc", "coo") or len(matrix.shape) != 2:
+            raise TypeError(
+                "from_scipy takes a SciPy matrix in the format csr, csc or coo, "
+                f"but got a {type(matrix).__name__}"
+            )
+        rows, columns = matrix.shape
+        if form == "coo":
+            return cls.from_coo(
+                matrix.col, matrix.row, num_src=columns, num_dst=rows, edge_order="input"
+            )
+        if form == "csc":
+            return cls.from_csr(matrix.indptr, matrix.indices, num_src=rows).transpose()
+        return cls.from_csr(matrix.indptr, matrix.indices, num_src=columns)
+
+    @classmethod
+    def regular(cls, num_nodes: int, degree: int, *, device: Any = "cpu") -> Graph:
+        """Destination `i` reads the sources `(i * degree + k) % num_nodes`."""
+        dtypes.require_cpu(device)
+        return cls(_core.Graph.regular(_count(num_nodes, "num_nodes"), _count(degree, "degree")))
+
+    @classmethod
+    def cat(cls, graphs: Sequence[Graph]) -> Graph:
+        """The graphs one after another, with their ids offset and their edge fields joined."""
+        if not isinstance(graphs, list | tuple) or not all(isinstance(g, Graph) for g in graphs):
+            raise TypeError("cat takes a list or a tuple of graphs")
+        if not graphs:
+            raise ValueError("cat needs at least one graph")
+        return cls(
+            _core.Graph.cat([graph._core for graph in graphs]),
+            max((graph._index_dtype for graph in graphs), key=lambda dtype: dtype.itemsize),
+            graphs[0]._family,
+            any(graph._order_is_open for graph in graphs),
+        )
+
+    @classmethod
+    def read(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        format: Literal["edgelist", "mtx"] | None = None,
+        as_: Literal["graph", "matrix"] = "graph",
+        undirected: bool = False,
+        vertices: str | os.PathLike[str] | None = None,
+        columns: str | Sequence[str | int] = (),
+        weights: bool = True,
+    ) -> Graph:
+        """Reads or generates what `tiga-run` does, with its options. Edges are in CSR order."""
+        if as_ not in ("graph", "matrix"):
+            raise ValueError(f"as_ is {as_!r}, but must be 'graph' or 'matrix'")
+        chosen = columns.split(",") if isinstance(columns, str) else list(map(str, columns))
+        name, listed = os.fsencode(path), os.fsencode(vertices or "")
+        if b"\0" in name + listed:
+            raise ValueError("a path has a null byte")
+        core = _core.Graph.read(
+            name, format or "", as_ == "matrix", undirected, weights, chosen, listed
+        )
+        for warning in core.warnings():
+            warnings.warn(warning, stacklevel=2)
+        return cls(core)
+
+    def transpose(self) -> Graph:
+        """The same edges with their ends swapped. One edge field serves both graphs."""
+        return Graph(self._core.transposed(), self._index_dtype, self._family, self._order_is_open)
+
+    @property
+    def schema(self) -> GraphSchema:
+        sources, destinations, _ = self._counts
+        kind = "explicit", "static", "materialized_csr"
+        return GraphSchema(sources, destinations, *kind, self._index_dtype, True)
+
+    @property
+    def num_edges(self) -> int:
+        return self._counts[2]
+
+    def resolve_csr(self) -> tuple[Tensor, Tensor]:
+        """Copies of `row_ptr` and `col_idx`."""
+        starts, ids = self._core.csr(self._index_dtype.name)
+        return from_array(starts), from_array(ids)
+
+    @property
+    def edge_ids(self) -> Tensor:
+        """The row of an edge field for each position of `col_idx`."""
+        return from_array(self._core.edge_ids())
+
+    @property
+    def ids(self) -> Tensor:
+        """The id that each destination has in the graph's file, or else its number."""
+        ids = self._core.ids()
+        if self._counts[1] and memoryview(ids)[-1] < 0:
+            raise OverflowError("the graph has ids of 2^63 or more, which do not fit int64")
+        return from_array(ids)
+
+    def fields(
+        self, role: Literal["src", "dst", "edge"], *, requires_grad: bool | None = None
+    ) -> dict[str, Tensor]:
+        """The fields that came with the graph: a file's float64 weights, as the edges' "weight"."""
+        if role not in ("src", "dst", "edge"):
+            raise ValueError(f"role is {role!r}, but must be 'src', 'dst' or 'edge'")
+        weights = self._core.weights() if role == "edge" else None
+        return {} if weights is None else {"weight": from_array(weights, bool(requires_grad))}
+
+    def degree_bounds(self) -> tuple[int, int]:
+        """The least and the greatest number of edges into a destination."""
+        return self._core.degree_bounds()
+
+    def degree_statistics(self) -> tuple[int, int, int]:
+        """Those bounds, and the number of edges."""
+        return (*self.degree_bounds(), self.num_edges)
+
+    def degree_histogram(self) -> tuple[int, ...]:
+        """How many destinations have each number of edges, from 0 to the greatest."""
+        return tuple(self._core.degree_histogram())
+
+    def fixed_degree(self) -> int | None:
+        least, most = self.degree_bounds()
+        return least if least == most else None
+
+    def source_index_span_ratio(self, samples: int = 4096) -> float:
+        """The mean distance between an edge's two ids, over the larger number of nodes."""
+        if not _count(samples, "samples"):
+            raise ValueError("samples must be positive")
+        return self._core.mean_span(samples) / max(*self._counts[:2], 1)
+
+    def explain(self) -> str:
+        schema = self.schema
+        return (
+            f"Graph(origin={schema.origin}, lifecycle={schema.lifecycle}, "
+            f"realization={schema.realization}, src={schema.num_src:,}, dst={schema.num_dst:,}, "
+            f"edges={self.num_edges:,}, device={self.device})"
+        )
+
+    __repr__ = explain
+
+
+def _unpickled(
+    src: bytes, dst: bytes, sources: int, rows: int, dtype: DType, order_is_open: bool
+) -> Graph:
+    ends = (_core.Array(memoryview(ids).cast("q")) for ids in (src, dst))
+    return Graph(_core.Graph.from_coo(*ends, sources, rows), dtype, None, order_is_open)

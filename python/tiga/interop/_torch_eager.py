@@ -1,0 +1,233 @@
+"""Kernels in plain Torch: for code that cannot be traced, and as the reference for all other."""
+
+from __future__ import annotations
+
+import contextvars
+import math
+from typing import Any
+
+import torch
+
+from tiga import _trees, dtypes, reducers
+from tiga._eager import Rows, each_message
+from tiga.graph import Graph
+from tiga.interop._torch_family import TORCH
+
+_BROADCASTING = frozenset(
+    ["add", "sub", "subtract", "rsub", "mul", "multiply", "div", "divide", "true_divide", "truediv", "floor_divide", "floordiv", "remainder", "fmod", "mod", "pow", "maximum", "minimum", "max", "min", "fmax", "fmin", "atan2", "arctan2", "hypot", "logaddexp", "copysign", "xlogy", "lt", "le", "gt", "ge", "eq", "ne", "less", "less_equal", "greater", "greater_equal", "not_equal", "and", "or", "xor", "logical_and", "logical_or", "logical_xor", "where", "masked_fill", "clamp", "clip", "clamp_min", "clamp_max", "lerp", "addcmul", "addcdiv", "cross", "linalg_cross", "linalg_vecdot"]
+)
+_REDUCING = frozenset(
+    ["sum", "mean", "amax", "amin", "max", "min", "prod", "var", "std", "norm", "logsumexp", "median", "linalg_vector_norm"]
+)
+
+# The call's tensor parameters, which have no rows whatever their shapes are.
+_parameters: contextvars.ContextVar[frozenset[int]] = contextvars.ContextVar(
+    "parameters", default=frozenset()
+)
+
+
+def _broadcasts(name: str) -> bool:
+    name = name.strip("_")
+    return name in _BROADCASTING or (name[:1] in "ri" and name[1:] in _BROADCASTING)
+
+
+def _aligned(args: Any, kwargs: dict[str, Any], count: int) -> tuple[Any, Any]:
+    """Gives the tensors with rows new axes after the first, so that the others line up."""
+    tensors = [x for x in (*args, *kwargs.values()) if isinstance(x, torch.Tensor)]
+    rank = max(x.ndim for x in tensors if isinstance(x, RowTensor))
+
+    def has_rows(x: Any) -> bool:
+        made_here = not isinstance(x, torch.nn.Parameter) and id(x) not in _parameters.get()
+        return isinstance(x, RowTensor) or (made_here and x.ndim >= rank and x.shape[0] == count)
+
+    whole = max(x.ndim + (not has_rows(x) and (x.ndim != rank or x.shape[0] != 1)) for x in tensors)
+
+    def widened(x: Any) -> Any:
+        if isinstance(x, torch.Tensor) and has_rows(x) and x.ndim < whole:
+            return x.reshape(x.shape[0], *[1] * (whole - x.ndim), *x.shape[1:])
+        return x
+
+    return [widened(x) for x in args], {key: widened(x) for key, x in kwargs.items()}
+
+
+class RowTensor(torch.Tensor):  # type: ignore[misc]
+    """A tensor whose leading axis takes no part in broadcasting."""
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        name = getattr(function, "__name__", "")
+        with torch._C.DisableTorchFunctionSubclass():
+            marked = [x for x in _trees.leaves([list(args), kwargs]) if isinstance(x, cls)]
+            if not marked or name == "__get__":
+                return function(*args, **kwargs)
+            count, rank = marked[0].shape[0], marked[0].ndim
+            if name == "dot":
+                function, name = torch.linalg.vecdot, "linalg_vecdot"
+            if _broadcasts(name):
+                args, kwargs = _aligned(args, kwargs, count)
+            result = function(*args, **kwargs)
+            dim = kwargs.get("dim", kwargs.get("axis", args[1] if len(args) > 1 else None))
+            if name in _REDUCING and isinstance(dim, int) and dim % rank == 0:
+                return result
+
+            def mark(x: Any) -> Any:
+                has_rows = type(x) is torch.Tensor and x.ndim > 0 and x.shape[0] == count
+                return x.as_subclass(cls) if has_rows else x
+
+            return _trees.mapped(mark, result) if type(result) is not torch.Size else result
+
+
+class TorchRows(Rows):
+    family = TORCH
+
+    def __init__(self, params: dict[str, Any]) -> None:
+        _parameters.set(frozenset(map(id, params.values())))
+
+    def marked(self, value: Any) -> Any:
+        return value.as_subclass(RowTensor)
+
+    def plain(self, value: Any) -> Any:
+        return value.as_subclass(torch.Tensor) if isinstance(value, RowTensor) else value
+
+    def gathered(self, field: Any, ids: Any) -> Any:
+        # The gradient of a half is summed over a source's edges in float32.
+        return _accumulating(field).index_select(0, ids).to(field.dtype)
+
+    def reference_reduction(self, reducer: reducers.Reducer, graph: Graph, sent: Any) -> Any:
+        def for_each_edge(message: Any) -> Any:
+            if self.has_rows(message, graph.num_edges):
+                return self.plain(message)
+            message = torch.as_tensor(message)
+            return message.expand(graph.num_edges, *message.shape)
+
+        rows = _Reference(graph)
+        sent = each_message(sent, for_each_edge)
+        if isinstance(reducer, reducers.OnlineSoftmaxReducer):
+            return rows.softmax(reducer, *reducer._messages(sent))
+        if isinstance(reducer, reducers._EachMessage):
+            return _trees.mapped(lambda x: rows.builtin(reducer, x), reducer._sent(sent))
+        return rows.custom(reducer, reducer._messages(sent))
+
+
+def _accumulating(value: Any) -> Any:
+    return value.float() if value.dtype in (torch.float16, torch.bfloat16) else value
+
+
+def _per_row(value: Any, like: Any) -> Any:
+    return value.reshape(*value.shape, *[1] * (like.ndim - value.ndim))
+
+
+class _Reference:
+    """The reducers, from their definitions."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.starts = TORCH.wrap(graph._core.csr("int64")[0])
+        self.degrees = self.starts.diff()
+        self.edge_ids = TORCH.wrap(graph._core.edge_ids())
+        self.rows = TORCH.wrap(graph._core.endpoints()[1])
+
+    def total(self, values: Any) -> Any:
+        return values.new_zeros(len(self.degrees), *values.shape[1:]).index_add(
+            0, self.rows, values
+        )
+
+    def fold(self, identity: list[Any], combine: Any, lifted: list[Any]) -> list[Any]:
+        """A left fold of every row, one edge of each at a time."""
+        state = [
+            torch.as_tensor(start, dtype=part.dtype).expand(len(self.degrees), *part.shape[1:])
+            + part[:0].sum(0).to(part.dtype)  # with no edges, the result still has a gradient
+            for start, part in zip(identity, lifted, strict=True)
+        ]
+        for step in range(int(self.degrees.max()) if len(self.degrees) else 0):
+            rows = (self.degrees > step).nonzero()[:, 0]
+            edges = self.edge_ids[self.starts[rows] + step]
+            combined = combine([part[rows] for part in state], [part[edges] for part in lifted])
+            state = [
+                part.index_put((rows,), new.to(part.dtype))
+                for part, new in zip(state, combined, strict=True)
+            ]
+        return state
+
+    def builtin(self, reducer: reducers._EachMessage, message: Any) -> Any:
+        dtype = TORCH.dtype(reducer._result_dtype(dtypes.named(message.dtype)))
+        values = _accumulating(message.to(dtype))
+        if reducer.name in ("sum", "mean"):
+            result = self.total(values)
+            result = result / _per_row(self.degrees, result) if reducer.name == "mean" else result
+        elif reducer.name == "prod":
+            (result,) = self.fold([1], lambda left, right: [left[0] * right[0]], [values])
+        else:
+            result = self.extreme(values, smallest=reducer.name == "min")
+        if reducer.empty is not None:
+            result = result.masked_fill(_per_row(self.degrees, result) == 0, reducer.empty)
+        return result.to(dtype)
+
+    def extreme(self, values: Any, smallest: bool) -> Any:
+        def combine(left: list[Any], right: list[Any]) -> list[Any]:
+            (held, taken), new = left, right[0]
+            wins = (new < held if smallest else new > held) | (new.isnan() & ~held.isnan())
+            return [torch.where(wins | ~taken, new, held), right[1]]
+
+        limits = (
+            (-math.inf, math.inf)
+            if values.is_floating_point()
+            else (torch.iinfo(values.dtype).min, torch.iinfo(values.dtype).max)
+        )
+        taken = torch.ones_like(values, dtype=torch.bool)
+        return self.fold([limits[smallest], False], combine, [values, taken])[0]
+
+    def softmax(self, reducer: reducers.OnlineSoftmaxReducer, score: Any, value: Any) -> Any:
+        dtype = reducer._working_dtype(dtypes.named(score.dtype), dtypes.named(value.dtype))
+        lanes = reducer._lanes(tuple(score.shape[1:]), tuple(value.shape[1:]))
+        score = score.to(TORCH.dtype(dtype)).reshape(len(score), *lanes)
+        rows = _per_row(self.rows, score).expand_as(score)
+        top = score.new_full((len(self.degrees), *lanes), -math.inf)
+        top = top.scatter_reduce(0, rows, score.detach(), "amax")
+        weights = (score - top.masked_fill(top == -math.inf, 0)[self.rows]).exp()
+        weight = self.total(weights)
+        return (self.total(weights * value) / weight.masked_fill(weight == 0, 1)).to(value.dtype)
+
+    def custom(self, reducer: reducers.Reducer, messages: tuple[Any, ...]) -> Any:
+        first = _trees.leaves(messages)[0]
+        nested = reducer.lift(
+            *_trees.mapped(lambda x: _accumulating(x).as_subclass(RowTensor), messages)
+        )
+
+        def with_rows(parts: list[Any]) -> Any:
+            return _trees.like(nested, (part.as_subclass(RowTensor) for part in parts))
+
+        def tensors(tree: Any, count: int) -> list[Any]:
+            number = (
+                _accumulating(first).real.dtype
+                if first.is_floating_point() or first.is_complex()
+                else torch.float32
+            )
+            return [
+                x.as_subclass(torch.Tensor)
+                if isinstance(x, torch.Tensor)
+                else torch.full((count,), x, dtype=number if isinstance(x, float) else None)
+                for x in _trees.leaves(tree)
+            ]
+
+        def combine(left: list[Any], right: list[Any]) -> list[Any]:
+            return tensors(reducer.combine(with_rows(left), with_rows(right)), len(left[0]))
+
+        lifted = tensors(nested, len(first))
+        for _ in lifted:  # each part takes the dtype and shape that combine gives it
+            lifted = [
+                (
+                    part.as_subclass(RowTensor) + torch.zeros_like(made).as_subclass(RowTensor)
+                ).as_subclass(torch.Tensor)
+                for part, made in zip(lifted, combine(lifted, lifted), strict=True)
+            ]
+        result = reducer.finalize(
+            with_rows(self.fold(_trees.leaves(reducer.identity()), combine, lifted))
+        )
+        stored = [
+            x.to(first.dtype) if x.dtype == _accumulating(first).dtype else x
+            for x in tensors(result, len(self.degrees))
+        ]
+        return _trees.like(result, stored)

@@ -1,0 +1,260 @@
+"""Kernels: what an edge sends, and what a destination makes of its messages."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from tiga import _eager, _trees, reducers
+from tiga._binding import Bindings, Roles, checked_family, roles_of, split_parameters
+from tiga._families import Family, find_family
+from tiga._function import Site, site_of
+from tiga.graph import Graph
+from tiga.inspection import History, Kernel
+from tiga.reducers import Reducer
+from tiga.tracing.emit import emitted
+from tiga.tracing.traced import Trace, Traced, Untraceable
+
+FieldMap = Mapping[str, Any]
+
+_NO_PARAMETERS: tuple[dict[str, Any], ...] = ({}, {})
+
+
+@dataclass(slots=True)
+class TracedCall:
+    """One call: its symbolic results, and the values of their inputs."""
+
+    family: Family
+    results: Any
+    values: list[Any]
+
+    def outputs(self) -> list[Traced]:
+        return [each for each in _trees.leaves(self.results) if type(each) is Traced]
+
+    def run(self, site: Site, history: History) -> Any:
+        single = type(self.results) is Traced
+        outputs = [self.results] if single else self.outputs()
+        if not outputs:
+            return self.results
+        function, slots = emitted(outputs, True)
+        values = self.values
+        computed = self.family.run(site, function, [values[slot] for slot in slots])
+        history.note(function, function.planned)
+        if single:
+            return computed[0]
+        rest = iter(computed)
+        return _trees.mapped(lambda x: next(rest) if type(x) is Traced else x, self.results)
+
+
+class _NodeUntraceable(Exception):
+    """Only `node` cannot be traced. `aggregate` is the rest of the call."""
+
+    def __init__(self, aggregate: TracedCall) -> None:
+        self.aggregate = aggregate
+
+
+class MessagePassing(Kernel):
+    """Subclass it, set `reducer`, and define `edge` and perhaps `node`.
+
+    Every call runs them again on symbolic values, so they see the present attributes and must have
+    no side effects. A program is compiled only when they compute something new.
+    """
+
+    reducer: Reducer = reducers.sum()
+    _bindings: ClassVar[Bindings] = Bindings()
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls._bindings = Bindings()  # so that operations have the lines of this class
+
+    def _undefined(self, src: Any, dst: Any, edge: Any, **params: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define edge(src, dst, edge)")
+
+    def _aggregate(self, dst: Any, aggregate: Any) -> Any:
+        return aggregate
+
+    # The message of each edge, from the fields of its two ends and its own.
+    edge: Callable[..., Any] = _undefined
+    # The result of each destination, from its fields and its reduced messages.
+    node: Callable[..., Any] = _aggregate
+
+    def __call__(
+        self,
+        *,
+        graph: Graph,
+        src: FieldMap | None = None,
+        dst: FieldMap | None = None,
+        edge: FieldMap | None = None,
+        ndata: FieldMap | None = None,
+        **params: Any,
+    ) -> Any:
+        """Gives arrays of the fields' kind, with a row for each destination."""
+        torch = sys.modules.get("torch")
+        if torch is not None and torch.compiler.is_compiling():
+            return torch.compiler.disable(_call)(self, graph, src, dst, edge, ndata, params)
+        return _call(self, graph, src, dst, edge, ndata, params)
+
+    def reference(
+        self,
+        *,
+        graph: Graph,
+        src: FieldMap | None = None,
+        dst: FieldMap | None = None,
+        edge: FieldMap | None = None,
+        ndata: FieldMap | None = None,
+        **params: Any,
+    ) -> Any:
+        """The same call in plain Torch, on gathered rows. It is for checking, and is slow."""
+        roles = roles_of(graph, src, dst, edge, ndata)
+        family = checked_family(graph, roles)
+        if family is not None and family.name != "Torch":
+            raise RuntimeError(f"reference() needs Torch fields, but got {family.name} ones")
+        rows = importlib.import_module("tiga.interop._torch_eager").TorchRows(params)
+        of_edge, of_node = split_parameters(self.edge, self.node, params)
+        sent = _eager.messages(self.edge, rows, graph, roles, of_edge)
+        aggregate = rows.reference_reduction(_reducer_of(self), graph, sent)
+        return _eager.results(self.node, rows, roles, aggregate, of_node)
+
+    def prepare(
+        self,
+        *,
+        graph: Graph,
+        src: FieldMap | None = None,
+        dst: FieldMap | None = None,
+        edge: FieldMap | None = None,
+        ndata: FieldMap | None = None,
+        **params: Any,
+    ) -> Callable[[], Any]:
+        """This call, to be made many times, with the layout that is fastest for that.
+
+        Edge fields are copied, and numbers and attributes are read, now. Node fields and tensor
+        parameters are read in each call, and get their gradients.
+        """
+        roles = roles_of(graph, src, dst, edge, ndata)
+        for name, value in roles[2].items():
+            if getattr(value, "requires_grad", False):
+                raise ValueError(
+                    f"prepare() copies the edge field {name!r}, so it cannot require a gradient"
+                )
+        traced = trace_whole(self, graph, roles, params)
+        function, slots = emitted(traced.outputs(), True)
+        fixed = {}
+        for port, slot in zip(function.inputs, slots, strict=True):
+            if port.space == "edges":
+                fixed[port.name] = traced.family.array(traced.values[slot]).copy()
+                traced.values[slot] = traced.family.wrap(fixed[port.name])
+        site, history = site_of(graph._core, fixed), self._history()
+        site.plan(function)
+        history.note(function, function.planned)
+        return lambda: traced.family.finished(traced.run(site, history))
+
+
+def _reducer_of(kernel: MessagePassing) -> Reducer:
+    reducer = kernel.reducer
+    if not isinstance(reducer, Reducer):
+        raise TypeError(f"reducer must be an instance such as tg.sum(), but is {reducer!r}")
+    return reducer
+
+
+def _family_without_fields(graph: Graph, params: dict[str, Any]) -> Family:
+    return next(filter(None, map(find_family, params.values())), graph._family)
+
+
+def _trace(
+    kernel: MessagePassing, graph: Graph, roles: Roles, params: dict[str, Any]
+) -> TracedCall:
+    """Raises Untraceable for an edge function or a reducer that is, and _NodeUntraceable."""
+    bindings = kernel._bindings
+    binding, values = bindings.bind(graph, roles)
+    family = binding.family or _family_without_fields(graph, params)
+    reducer = _reducer_of(kernel)
+    of_edge, of_node = (
+        split_parameters(kernel.edge, kernel.node, params) if params else _NO_PARAMETERS
+    )
+    with Trace(family, bindings.leaves, values):
+        try:
+            sent = kernel.edge(*binding.of_edge, **of_edge)
+            if type(sent) is not Traced:
+                _eager.refuse_whole_messages(sent, graph.num_edges)
+            aggregate = reducer._reduced(sent)
+        except TypeError as error:
+            # Torch turns the refusal of a symbolic extent into a TypeError of its own.
+            raise _eager.as_untraceable(error) from None
+        try:
+            return TracedCall(family, kernel.node(binding.of_node, aggregate, **of_node), values)
+        except TypeError as error:
+            raise _NodeUntraceable(
+                TracedCall(family, aggregate, values)
+            ) from _eager.as_untraceable(error)
+
+
+def trace_whole(
+    kernel: MessagePassing, graph: Graph, roles: Roles, params: dict[str, Any]
+) -> TracedCall:
+    """For uses that have no eager form."""
+    try:
+        return _trace(kernel, graph, roles, params)
+    except _NodeUntraceable as error:
+        raise error.__cause__ or error from None
+
+
+def _call(
+    kernel: MessagePassing,
+    graph: Graph,
+    src: Any,
+    dst: Any,
+    edge: Any,
+    ndata: Any,
+    params: dict[str, Any],
+) -> Any:
+    roles = roles_of(graph, src, dst, edge, ndata)
+    try:
+        traced = _trace(kernel, graph, roles, params)
+    except Untraceable as error:
+        return _call_eagerly(kernel, graph, roles, params, error, None)
+    except _NodeUntraceable as error:
+        assert isinstance(error.__cause__, Untraceable)
+        return _call_eagerly(kernel, graph, roles, params, error.__cause__, error.aggregate)
+    return traced.run(graph._site, kernel._history())
+
+
+def _call_eagerly(
+    kernel: MessagePassing,
+    graph: Graph,
+    roles: Roles,
+    params: dict[str, Any],
+    cause: Untraceable,
+    traced_aggregate: TracedCall | None,
+) -> Any:
+    family = checked_family(graph, roles) or _family_without_fields(graph, params)
+    finding = _eager.finding_for(cause, "edge" if traced_aggregate is None else "node")
+    rows = _eager.rows_for(family, params)
+    of_edge, of_node = split_parameters(kernel.edge, kernel.node, params)
+    if traced_aggregate is None:
+        sent = _eager.messages(kernel.edge, rows, graph, roles, of_edge)
+        aggregate = _reduced_eagerly(kernel, rows, graph, sent)
+    else:
+        aggregate = traced_aggregate.run(graph._site, History())
+    results = _eager.results(kernel.node, rows, roles, aggregate, of_node)
+    _eager.report(finding, kernel._history(), rows.family.name.lower())
+    return _trees.mapped(lambda value: _eager.converted(value, family), results)
+
+
+def _reduced_eagerly(kernel: MessagePassing, rows: _eager.Rows, graph: Graph, sent: Any) -> Any:
+    """The messages become the edge fields of a compiled reduction, if the reducer can be traced."""
+    reducer = _reducer_of(kernel)
+    try:
+        with Trace(rows.family, kernel._bindings.leaves, []) as trace:
+            symbolic = _eager.each_message(
+                sent,
+                lambda x: trace.tensor(rows.plain(x), "edges", "gf.at_edge")
+                if rows.has_rows(x, graph.num_edges)
+                else x,
+            )
+            aggregate = reducer._reduced(symbolic)
+    except Untraceable:
+        return rows.reference_reduction(reducer, graph, sent)
+    return TracedCall(rows.family, aggregate, trace.values).run(graph._site, History())

@@ -1,0 +1,271 @@
+"""Turns deferred tensors into a few fused programs, and runs those.
+
+Operations are sorted into levels. One stays on the level of its inputs if it takes them as they
+were made, row by row or whole. The calls of a level become one program, which the core fuses.
+"""
+
+from __future__ import annotations
+
+import collections
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tiga import _core
+from tiga._function import SPACES, Function, Planned, Site, policy
+from tiga.inspection import Artifacts
+from tiga.native.operations import Call, Operation, View
+from tiga.tracing.emit import post_order
+
+if TYPE_CHECKING:
+    from tiga.native.tensor import Tensor
+
+_MOST_CALLS_FUSED = 200  # compiling takes longer than in proportion
+
+Source = tuple[Operation, int]  # an output
+
+
+def _pending(value: Any) -> Source | None:
+    source: Source | None = getattr(value, "_source", None)
+    return source if source and value._array is None else None
+
+
+def _fuses(operation: Operation) -> bool:
+    return isinstance(operation, Call) and operation.site.fixed is None
+
+
+def _levels(operations: Sequence[Operation]) -> list[list[Operation]]:
+    level_of: dict[Operation, int] = {}
+    fused: dict[int, list[Operation]] = collections.defaultdict(list)
+    alone: list[tuple[int, list[Operation]]] = []
+    for operation in operations:
+        level = 0
+        for index, value in enumerate(operation.inputs):
+            if source := _pending(value):
+                maker, output = source
+                apart = not (_fuses(maker) and _fuses(operation))
+                if isinstance(maker, Call) and isinstance(operation, Call):
+                    made, taken = maker.function.outputs[output], operation.function.inputs[index]
+                    apart = (
+                        apart or made.item != taken.item or bool(made.space) != bool(taken.space)
+                    )
+                level = max(level, level_of[maker] + apart)
+        if _fuses(operation):
+            while len(fused[level]) == _MOST_CALLS_FUSED:
+                level += 1
+            fused[level].append(operation)
+        else:
+            alone.append((level, [operation]))
+        level_of[operation] = level
+    return [group for _, group in sorted([*fused.items(), *alone], key=lambda entry: entry[0])]
+
+
+# A call of a fused program: its function, the number of its graph, the names of its spaces, and
+# for each input None, a number among the program's inputs, or an earlier call and its output.
+_Inlined = tuple[Function, int | None, tuple[tuple[str, str], ...], tuple[Any, ...]]
+_programs: dict[tuple[tuple[_Inlined, ...], tuple[tuple[int, int], ...]], Function] = {}
+
+
+def _fused_function(calls: tuple[_Inlined, ...], outputs: tuple[tuple[int, int], ...]) -> Function:
+    if (calls, outputs) in _programs:
+        return _programs[calls, outputs]
+    recorder = _core.Recorder()
+    relations: dict[int, int] = {}
+    recorded: dict[Any, int | None] = {None: None}
+    is_complex = []
+    for position, (function, graph, renamed, inputs) in enumerate(calls):
+        spaces = dict(renamed)
+        if graph is not None and graph not in relations:
+            relations[graph] = recorder.relation(f"graph.{graph}", [spaces[s] for s in SPACES])
+        for port, flag, given in zip(function.inputs, function.complex_inputs, inputs, strict=True):
+            if given not in recorded:
+                space = spaces.get(port.space, "")
+                recorded[given] = recorder.input(f"input.{given}", port.dtype, port.item, space)
+                is_complex.append(flag)
+        arguments = [relations[graph]] if graph is not None else []
+        results = recorder.inline(
+            function.program, [*arguments, *(recorded[given] for given in inputs)], spaces
+        )
+        recorded.update(((position, index), result) for index, result in enumerate(results))
+    names = [f"result.{index}" for index in range(len(outputs))]
+    program = recorder.finish(names, [recorded[output] for output in outputs])
+    flags = [calls[call][0].complex_outputs[index] for call, index in outputs]
+    return _programs.setdefault((calls, outputs), Function(program, is_complex, flags))
+
+
+@dataclass
+class _Step:
+    """It reads and writes numbered places of a schedule."""
+
+    name: str
+    reads: list[int]
+    writes: list[int]
+    look: Callable[[_core.Array], _core.Array] | None = None
+    program: tuple[Site, Function] | None = None
+    planned: Planned | None = None
+
+
+class Schedule:
+    """The steps that compute `targets`. It holds the arrays that they start from and no tensor."""
+
+    def __init__(self, targets: Sequence[Tensor]) -> None:
+        self._places: dict[object, int] = {}
+        self._given: dict[int, Any] = {}
+        self._steps: list[_Step] = []
+        self.seconds = {"compile": 0.0, "launch": 0.0}
+        self.cache_hit = True
+        self.saved_bytes = 0
+
+        def makers(values: Sequence[Any]) -> list[Operation]:
+            return [source[0] for source in map(_pending, values) if source]
+
+        last = makers(targets)
+        operations = list(post_order(last, lambda operation: makers(operation.inputs)))
+        groups = _levels(operations)
+        # Results that will be asked for are kept: the targets' siblings, and what is saved.
+        self.kept = {
+            self._place(tensor): reference
+            for operation in operations
+            for reference in operation.outputs
+            if (tensor := reference()) is not None and _pending(tensor)
+            if tensor._saved or operation in last
+        }
+        self.targets = [self._place(target) for target in targets]
+        needed = set(self.kept)
+        for group in reversed(groups):
+            self._steps.append(self._step(group, needed))
+            needed.update(self._steps[-1].reads)
+        self._steps.reverse()
+        self._places.clear()
+
+    def _place(self, value: Any) -> int:
+        source = _pending(value)
+        is_tensor = hasattr(value, "_array")
+        place = self._places.setdefault(
+            source or (id(value) if is_tensor else object()), len(self._places)
+        )
+        if source is None:
+            self._given[place] = value._array if is_tensor else value
+        return place
+
+    def _step(self, group: Sequence[Operation], needed: set[int]) -> _Step:
+        first = group[0]
+        name = ", ".join(operation.name for operation in group)
+        calls = [operation for operation in group if isinstance(operation, Call)]
+        if len(group) > 1:
+            return self._fused_step(name, calls, needed)
+        reads = [self._place(value) for value in first.inputs]
+        writes = [self._places.get((first, index), -1) for index in range(len(first.outputs))]
+        if isinstance(first, View):
+            return _Step(name, reads, writes, look=first.look)
+        return _Step(name, reads, writes, program=(calls[0].site, calls[0].function))
+
+    def _fused_step(self, name: str, calls: Sequence[Call], needed: set[int]) -> _Step:
+        position_of: dict[Operation, int] = {call: at for at, call in enumerate(calls)}
+        spaces: dict[int, str] = {}  # those of one size are one
+        graphs: dict[_core.Graph, int] = {}
+        inputs: dict[tuple[int, bool], int] = {}
+
+        def origin(value: Any, by_row: bool) -> Any:
+            source = _pending(value)
+            if source and source[0] in position_of:
+                return position_of[source[0]], source[1]
+            return (
+                None
+                if value is None
+                else inputs.setdefault((self._place(value), by_row), len(inputs))
+            )
+
+        inlined = []
+        for call in calls:
+            renamed = tuple(
+                (space, spaces.setdefault(extent, f"rows.{len(spaces)}"))
+                for space, extent in call.site.extents.items()
+            )
+            graph = next(
+                (graphs.setdefault(g, len(graphs)) for g in call.site.graphs.values()), None
+            )
+            ports = zip(call.inputs, call.function.inputs, strict=True)
+            given = tuple(origin(value, bool(port.space)) for value, port in ports)
+            inlined.append((call.function, graph, renamed, given))
+        outputs = {
+            (position, index): place
+            for position, call in enumerate(calls)
+            for index in range(len(call.outputs))
+            if (place := self._places.get((call, index), -1)) in needed
+        }
+        site = Site(
+            {f"graph.{number}": graph for graph, number in graphs.items()},
+            {space: extent for extent, space in spaces.items()},
+        )
+        function = _fused_function(tuple(inlined), tuple(outputs))
+        return _Step(
+            name, [place for place, _ in inputs], list(outputs.values()), None, (site, function)
+        )
+
+    def run(self) -> dict[int, _core.Array]:
+        """The arrays of the targets and of what is kept, by place."""
+        interpreted = policy() == "python"
+        arrays = dict(self._given)
+        last_reader = {place: step for step in self._steps for place in step.reads}
+        for step in self._steps:
+            inputs = [arrays[place] for place in step.reads]
+            if step.program:
+                site, function = step.program
+                before, began = function.planned, time.perf_counter()
+                site.plan(function, interpreted)
+                planned = time.perf_counter()
+                results = site.run(function, inputs, interpreted=interpreted)
+                step.planned = function.planned
+                self.cache_hit &= before is not None
+                self.seconds["compile"] += planned - began if before is None else 0
+                self.seconds["launch"] += time.perf_counter() - planned
+            else:
+                results = [step.look(inputs[0])] if step.look else []
+            arrays.update(zip(step.writes, results, strict=True))
+            for place in step.reads:
+                if last_reader[place] is step and place not in (*self.kept, *self.targets):
+                    arrays.pop(place, None)
+        return arrays
+
+    def programs(self) -> list[_core.Program]:
+        return [step.program[1].program for step in self._steps if step.program]
+
+    def explain(self) -> str:
+        return "\n".join(
+            f"{number}. {'program' if step.program else 'view'}: {step.name}"
+            for number, step in enumerate(self._steps, 1)
+        )
+
+    def execution(self) -> dict[str, Any] | None:
+        planned = [step.planned for step in self._steps if step.planned]
+        if not planned:
+            return None
+        text = "".join(program.text() for program in self.programs())
+        meaning = "".join(program.text_without_lines() for program in self.programs())
+        return {
+            "backend": planned[0].backend,
+            "cache_hit": self.cache_hit,
+            "compile_ms": 1e3 * self.seconds["compile"],
+            "launch_ms": 1e3 * self.seconds["launch"],
+            "materialize_ms": 1e3 * sum(self.seconds.values()),
+            "saved_bytes": self.saved_bytes,
+            "checkpoint_plan": self.explain(),
+            "fast_math": False,
+            "semantic_hash": hashlib.sha256(meaning.encode()).hexdigest(),
+            "ir": text,
+            "artifacts": Artifacts(text, planned),
+        }
+
+
+def realize(targets: Sequence[Tensor]) -> None:
+    if not any(map(_pending, targets)):
+        return
+    schedule = Schedule(targets)
+    arrays = schedule.run()
+    for place, reference in schedule.kept.items():
+        if (tensor := reference()) is not None:
+            schedule.saved_bytes += tensor.nbytes if tensor._saved else 0
+            tensor._settle(arrays[place], schedule, place)
