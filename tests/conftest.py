@@ -1,5 +1,7 @@
 import os
 import subprocess
+import sys
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -89,3 +91,22 @@ def data():
     if not os.environ.get("TIGA_TEST_DATA"):
         pytest.skip("TIGA_TEST_DATA does not name a folder of public graphs; see docs/testing.md")
     return Path(os.environ["TIGA_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(autouse=True)
+def seeded_torch():
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs a script in a process of its own, and returns what it printed."""
+
+    def printed(script, **variables):
+        command = [sys.executable, "-c", textwrap.dedent(script)]
+        done = run(command, cwd=tmp_path, env=os.environ | variables)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    return printed

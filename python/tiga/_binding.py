@@ -111,13 +111,8 @@ class Bindings:
             for fields in roles:
                 for name, value in fields.items():
                     values.append(value)
-                    words += (
-                        name,
-                        type(value),
-                        value.dtype,
-                        value.shape,
-                        getattr(value, "device", 0),
-                    )
+                    place = getattr(value, "device", None), getattr(value, "layout", None)
+                    words += name, type(value), value.dtype, value.shape, place
                 words.append(None)
             return self._known[tuple(words)], values
         except (AttributeError, KeyError, TypeError, RuntimeError):

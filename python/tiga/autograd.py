@@ -1,4 +1,4 @@
-"""Reverse-mode gradients of native tensors. Nothing is mutated: a gradient is another expression."""
+"""Reverse-mode gradients of native tensors. Nothing is mutated: a gradient is an expression."""
 
 from __future__ import annotations
 

@@ -110,7 +110,7 @@ def _backward_finding(function: Function) -> Iterator[AnalysisFinding]:
     )
     if any(wanted) and any(port.has_gradient for port in function.outputs):
         if "scan = " in function.derivative(wanted).backward.program.text_without_lines():
-            message = "gradients scan each row, and store its state and that state's cotangent for each edge"
+            message = "gradients scan each row, and store a state and its cotangent for each edge"
             yield AnalysisFinding("backward", "remark", message, affected_resource="memory")
         else:
             message = "gradients compute the messages again, and store nothing for each edge"

@@ -52,7 +52,8 @@ class TracedCall:
 class _NodeUntraceable(Exception):
     """Only `node` cannot be traced. `aggregate` is the rest of the call."""
 
-    def __init__(self, aggregate: TracedCall) -> None:
+    def __init__(self, cause: Untraceable, aggregate: TracedCall) -> None:
+        self.cause = cause
         self.aggregate = aggregate
 
 
@@ -186,9 +187,8 @@ def _trace(
         try:
             return TracedCall(family, kernel.node(binding.of_node, aggregate, **of_node), values)
         except TypeError as error:
-            raise _NodeUntraceable(
-                TracedCall(family, aggregate, values)
-            ) from _eager.as_untraceable(error)
+            rest = TracedCall(family, aggregate, values)
+            raise _NodeUntraceable(_eager.as_untraceable(error), rest) from None
 
 
 def trace_whole(
@@ -198,7 +198,7 @@ def trace_whole(
     try:
         return _trace(kernel, graph, roles, params)
     except _NodeUntraceable as error:
-        raise error.__cause__ or error from None
+        raise error.cause from None
 
 
 def _call(
@@ -216,8 +216,7 @@ def _call(
     except Untraceable as error:
         return _call_eagerly(kernel, graph, roles, params, error, None)
     except _NodeUntraceable as error:
-        assert isinstance(error.__cause__, Untraceable)
-        return _call_eagerly(kernel, graph, roles, params, error.__cause__, error.aggregate)
+        return _call_eagerly(kernel, graph, roles, params, error.cause, error.aggregate)
     return traced.run(graph._site, kernel._history())
 
 

@@ -20,7 +20,7 @@ from tiga.tracing.promotion import (
     promoted,
     reshaped,
 )
-from tiga.tracing.traced import ZERO, Trace, Traced, operand, unpacked
+from tiga.tracing.traced import ONE, ZERO, Trace, Traced, operand, unpacked
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,10 +133,19 @@ class Reducer:
         )
 
 
-class _EachMessage(Reducer):
-    """One of the core's reducers, which takes each of an edge's messages on its own."""
+class _Builtin(Reducer):
+    """One of the core's reducers, whose four methods are not Python's."""
 
     associative = commutative = True
+
+    def __init_subclass__(cls) -> None:
+        if {"identity", "lift", "combine", "finalize"} & set(vars(cls)):
+            raise TypeError(f"{cls.__name__} must subclass tg.Reducer to define its own algebra")
+
+
+class _EachMessage(_Builtin):
+    """It takes each of an edge's messages on its own."""
+
     empty: float | None = None  # the result of a destination without edges, if not the usual one
 
     def __init__(self, *, empty: float | None = None, deterministic: bool = False) -> None:
@@ -202,7 +211,7 @@ class ProductReducer(_EachMessage):
         if not any(message.is_complex_pair for message in messages):
             return super()._totals(messages)
         algebra = Algebra(
-            lambda: [1] * len(messages),
+            lambda: [ONE] * len(messages),
             lambda taken: taken,
             lambda left, right: [a * b for a, b in zip(left, right, strict=True)],
             lambda last: last,
@@ -225,9 +234,8 @@ class MaxReducer(_Extreme):
     name = "max"
 
 
-class OnlineSoftmaxReducer(Reducer):
+class OnlineSoftmaxReducer(_Builtin):
     name = "online_softmax"
-    associative = commutative = True
 
     def __init__(
         self,
@@ -276,9 +284,7 @@ class OnlineSoftmaxReducer(Reducer):
         if len(shape) != len(value) or any(
             1 not in pair and pair[0] != pair[1] for pair in zip(shape, value, strict=True)
         ):
-            raise ValueError(
-                f"an edge's score has the shape {score}, which its value's, {value}, does not start with"
-            )
+            raise ValueError(f"an edge's score has the shape {score}, but its value's is {value}")
         return shape
 
     def _reduced(self, sent: Any) -> Any:
@@ -324,7 +330,7 @@ def online_softmax(
     deterministic: bool = False,
     block_prune_threshold: float | None = None,
 ) -> OnlineSoftmaxReducer:
-    """The mean of the values, weighted by the softmax of the scores. With no finite score it is 0."""
+    """The mean of the values, weighted by the softmax of the scores; 0 if none is finite."""
     return OnlineSoftmaxReducer(
         accumulation_dtype=accumulation_dtype,
         deterministic=deterministic,

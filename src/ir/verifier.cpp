@@ -21,9 +21,6 @@ public:
     const Region& body = program_.body;
     check_names(program_.input_names, body.arguments.size(), "input");
     check_names(program_.output_names, body.yielded.size(), "output");
-    for (const ValueId input : body.arguments) {
-      declare_spaces(program_.types.at(input));
-    }
     check_region(body, nullptr, "the program");
     for (const ValueId output : body.yielded) {
       program_.tensor(output);
@@ -46,26 +43,6 @@ private:
     }
   }
 
-  void declare_spaces(const Type& input) {
-    const auto* relation = std::get_if<RelationType>(&input);
-    if (relation == nullptr) {
-      spaces_.insert(std::get<TensorType>(input).space);
-      return;
-    }
-    for (const std::string& name : {relation->sources, relation->destinations, relation->edges}) {
-      if (name.empty()) {
-        reject("a space of a relation has no name");
-      }
-      spaces_.insert(name);
-    }
-  }
-
-  void check_space(const std::string& space) const {
-    if (!space.empty() && !spaces_.contains(space)) {
-      reject("no input of the program has the space {}", excerpt(space));
-    }
-  }
-
   void define(const ValueIds& values) {
     for (const ValueId value : values) {
       if (states_.at(value) != State::undefined) {
@@ -74,7 +51,9 @@ private:
       states_[value] = State::visible;
       if (const auto* tensor = std::get_if<TensorType>(&program_.types[value])) {
         check_item_shape(tensor->shape);
-        check_space(tensor->space);
+      } else if (const RelationType& spaces = program_.relation(value);
+                 spaces.sources.empty() || spaces.destinations.empty() || spaces.edges.empty()) {
+        reject("a space of a relation has no name");
       }
     }
   }
@@ -131,7 +110,6 @@ private:
         op.attributes.scan() && region == static_cast<std::size_t>(ApplyRegion::identity);
     if (op.has_item_regions() && (region + 1 == op.regions.size() || starts_a_scan)) {
       readable.destinations = row_space(program_, op);
-      check_space(readable.destinations);
     }
     return readable;
   }
@@ -156,7 +134,6 @@ private:
 
   const Program& program_;
   std::vector<State> states_;
-  std::set<std::string> spaces_;
 };
 
 } // namespace

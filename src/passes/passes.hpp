@@ -13,6 +13,7 @@ ir::Program remove_dead_code(ir::Program program);
 ir::Program fuse(ir::Program program);
 
 /// Gives each item region its own copy of the constants that it uses, so that they fold into code.
+/// A cast of one number counts as one, since it is not worth a kernel.
 ir::Program sink_constants(ir::Program program);
 
 /// Prepares for differentiating by the inputs at the positions `wrt`. An apply that they reach is

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "passes/passes.hpp"
 
@@ -27,9 +28,14 @@ public:
 private:
   void note_constant_results(const ir::Op& map) {
     const ir::Region& region = map.regions[0];
+    std::set<ir::ValueId> defined;
     for (const ir::Op& op : region.ops) {
       const auto yielded = std::ranges::find(region.yielded, op.results[0]);
-      if (op.kind == ir::OpKind::constant && yielded != region.yielded.end()) {
+      const bool casts_a_number = op.kind == ir::OpKind::cast &&
+                                  !defined.contains(op.operands[0]) &&
+                                  program_.tensor(op.results[0]).item_size() == 1;
+      defined.insert(op.results[0]);
+      if ((op.kind == ir::OpKind::constant || casts_a_number) && yielded != region.yielded.end()) {
         constants_.emplace(map.results[yielded - region.yielded.begin()], op);
       }
     }

@@ -37,12 +37,14 @@ void Planner::bind_relations(const Graphs& graphs) {
       relations_[op.results[0]] = {&relations_.at(op.operands[0]).graph->transposed()};
     }
   });
-  for (const ValueId input : program_.body.arguments) {
-    const auto* type = std::get_if<ir::TensorType>(&program_.types[input]);
-    if (type != nullptr && !spaces_.contains(type->space)) {
-      reject("the size of the space {} is not given", excerpt(type->space));
-    }
+}
+
+const Planner::Rows& Planner::rows_of(const std::string& space) const {
+  const auto found = spaces_.find(space);
+  if (found == spaces_.end()) {
+    reject("the space {} belongs to no relation, and its size is not given", excerpt(space));
   }
+  return found->second;
 }
 
 void Planner::choose_node_orders() {

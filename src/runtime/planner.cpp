@@ -70,7 +70,7 @@ std::vector<KernelRequest> Planner::plan(const Graphs& graphs) {
 
 std::size_t Planner::bytes_of(ValueId value) const {
   const ir::TensorType& type = program_.tensor(value);
-  return element_count({spaces_.at(type.space).count, type.item_size()}) * size_of(type.dtype);
+  return element_count({rows_of(type.space).count, type.item_size()}) * size_of(type.dtype);
 }
 
 Buffer* Planner::new_buffer(std::size_t bytes) {
@@ -111,7 +111,7 @@ Plan::Port Planner::port_for(ValueId value, const std::string& name) {
   const ir::TensorType& type = program_.tensor(value);
   Shape shape = type.shape;
   if (type.has_rows()) {
-    shape.insert(shape.begin(), spaces_.at(type.space).count);
+    shape.insert(shape.begin(), rows_of(type.space).count);
   }
   return {name, type.dtype, shape, nullptr};
 }
@@ -128,8 +128,7 @@ void Planner::plan_input(ValueId value, const std::string& name) {
   } else {
     plan_.inputs_.push_back(port);
   }
-  if (const IndexArray old_rows = spaces_.at(type.space).old_rows;
-      port.needed && !old_rows.empty()) {
+  if (const IndexArray old_rows = rows_of(type.space).old_rows; port.needed && !old_rows.empty()) {
     add_task({TaskKind::copy,
               [given, old_rows, renumbered = new_home(value), bytes = type.item_bytes()] {
                 gather_rows(renumbered->data(), given->data(), old_rows, bytes);
@@ -140,7 +139,7 @@ void Planner::plan_input(ValueId value, const std::string& name) {
 
 void Planner::plan_output(ValueId value, const std::string& name) {
   const ir::TensorType& type = program_.tensor(value);
-  const IndexArray old_rows = spaces_.at(type.space).old_rows;
+  const IndexArray old_rows = rows_of(type.space).old_rows;
   Home& home = homes_[value];
   Buffer*& output = plan_.outputs_.emplace_back(port_for(value, name)).buffer;
   if (!loops_ && old_rows.empty() && std::exchange(home.refilled, false)) {
@@ -234,7 +233,7 @@ std::shared_ptr<Planner::Call> Planner::make_call(const ir::Op& op, const graph:
                                                   const graph::LayoutTraits& traits) {
   auto call = std::make_shared<Call>();
   call->kernel = requests_.size();
-  requests_.push_back({&op, spaces_.at(ir::row_space(program_, op)).count, layout, traits});
+  requests_.push_back({&op, rows_of(ir::row_space(program_, op)).count, layout, traits});
   for (const ir::Read& read : ir::reads_of(program_, op)) {
     const bool by_slot = traits.fields_by_slot && read.access == ir::Access::edge;
     call->inputs.push_back(by_slot ? arranged(read.value, *layout) : homes_[read.value].buffer);

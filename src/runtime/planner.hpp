@@ -68,6 +68,7 @@ private:
   OpenGraph plan_loop_region(const ir::Region& region, const std::vector<Buffer*>& state,
                              FunctionRef<void()> finish);
 
+  const Rows& rows_of(const std::string& space) const;
   std::size_t bytes_of(ir::ValueId value) const;
   Buffer* new_buffer(std::size_t bytes);
   Buffer* new_transient(std::size_t bytes);

@@ -35,11 +35,11 @@ class Description(ctypes.Structure):
     _fields_ = [("type", ctypes.c_int), ("mode", ctypes.c_int), ("diagonal", ctypes.c_int)]
 
 
-class Mkl:
-    """The inspector-executor interface, with a hint of many products and `optimize`."""
+class MklMatrix:
+    """A matrix of the inspector-executor interface."""
 
     name = "MKL"
-    NO_TRANSPOSE, GENERAL, AGGRESSIVE_MEMORY = 10, 20, 81
+    NO_TRANSPOSE, TRANSPOSE, GENERAL, AGGRESSIVE_MEMORY, ROW_MAJOR = 10, 11, 20, 81, 101
 
     def __init__(self, matrix):
         self.library = ctypes.CDLL(str(max(Path(sys.prefix, "lib").glob("libmkl_rt.so*"))))
@@ -52,13 +52,6 @@ class Mkl:
         arrays = matrix.indptr, matrix.indptr[1:], matrix.indices, matrix.data
         created = ctypes.byref(self.handle), 0, *matrix.shape, *(array.ctypes for array in arrays)
         self.call(f"{self.letter}_create_csr", *created)
-        self.call("set_mv_hint", self.handle, self.NO_TRANSPOSE, self.general, 100_000)
-        self.call("set_memory_hint", self.handle, self.AGGRESSIVE_MEMORY)
-        self.call("optimize", self.handle)
-        self.x = np.ones(matrix.shape[1], matrix.dtype)
-        self.y = np.empty(matrix.shape[0], matrix.dtype)
-        self.multiply()
-        check_product(self.name, self.y, matrix)
 
     def __del__(self):
         self.call("destroy", self.handle)
@@ -67,9 +60,40 @@ class Mkl:
         if status := getattr(self.library, f"mkl_sparse_{name}")(*arguments):
             raise RuntimeError(f"mkl_sparse_{name} returned {status}")
 
+    def optimize(self, width):
+        """With a hint of many products."""
+        hint = self.handle, self.NO_TRANSPOSE, self.general
+        if width == 1:
+            self.call("set_mv_hint", *hint, 100_000)
+        else:
+            self.call("set_mm_hint", *hint, self.ROW_MAJOR, width, 100_000)
+        self.call("set_memory_hint", self.handle, self.AGGRESSIVE_MEMORY)
+        self.call("optimize", self.handle)
+        return self
+
+    def product(self, x, y, operation=NO_TRANSPOSE):
+        operator = operation, self.real(1), self.handle, self.general
+        if x.size == len(x):
+            self.call(f"{self.letter}_mv", *operator, x.ctypes, self.real(0), y.ctypes)
+        else:
+            width = x.shape[1]
+            operands = x.ctypes, width, width, self.real(0), y.ctypes, width
+            self.call(f"{self.letter}_mm", *operator, self.ROW_MAJOR, *operands)
+        return y
+
+
+class Mkl(MklMatrix):
+    """An optimised product with one vector."""
+
+    def __init__(self, matrix):
+        super().__init__(matrix)
+        self.optimize(1)
+        self.x = np.ones(matrix.shape[1], matrix.dtype)
+        self.y = np.empty(matrix.shape[0], matrix.dtype)
+        check_product(self.name, self.multiply(), matrix)
+
     def multiply(self):
-        operator = self.NO_TRANSPOSE, self.real(1), self.handle, self.general
-        self.call(f"{self.letter}_mv", *operator, self.x.ctypes, self.real(0), self.y.ctypes)
+        return self.product(self.x, self.y)
 
     def seconds(self):
         return seconds_per_call(self.multiply)

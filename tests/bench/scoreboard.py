@@ -1,10 +1,11 @@
-"""Times tiga-run against its peers on two cores, and prints the ratios, worst first.
+"""Times Tiga against its peers on two cores, and prints the ratios, worst first.
 
 Each of our runs is paired with runs of the peers just before it, and a ratio is the median of
 the fastest peer's time over ours. Every answer is checked before its time counts.
 """
 
 import argparse
+import importlib
 import json
 import statistics
 import subprocess
@@ -20,7 +21,8 @@ from inputs import Inputs
 from peer_jobs import JOBS, power_iteration
 from products import STEPS, GraphBlas, Mkl, petsc_seconds
 
-FLOORS = {"sweep-skewed": 3, "sweep-mesh": 1.2, "job": 2}
+FLOORS = {"sweep-skewed": 3, "sweep-mesh": 1.2, "job": 2, "features": 1.5, "fused": 8, "small": 1}
+LEAST = {"small": 0.5}  # what a single case must reach, if not 0.9
 SWEEPS = {"sweep-skewed": ["rmat"], "sweep-mesh": ["tetrahedra", "27-point"]}
 LAUNCHERS = {"2 ranks": ["mpirun", "-n", "2"], "2 threads": []}
 
@@ -40,10 +42,10 @@ class Case:
     def line(self):
         peers = {name: statistics.median(run[name] for run in self.peers) for name in self.peers[0]}
         listed = ", ".join(
-            f"{name} {1e3 * peers[name]:.1f}" for name in sorted(peers, key=peers.get)
+            f"{name} {1e3 * peers[name]:.3g}" for name in sorted(peers, key=peers.get)
         )
         ours = 1e3 * statistics.median(self.ours)
-        return f"{self.ratio():6.2f}  {self.name:42} {ours:7.1f} ms  ({listed}){self.note}"
+        return f"{self.ratio():6.2f}  {self.name:42} {ours:7.3g} ms  ({listed}){self.note}"
 
 
 class Board:
@@ -137,7 +139,7 @@ class Board:
             rows.setdefault(case.row, []).append(case)
         means = {row: statistics.geometric_mean(map(Case.ratio, rows[row])) for row in rows}
         for row in sorted(rows, key=lambda row: means[row] / FLOORS[row]):
-            met = means[row] >= FLOORS[row] and rows[row][0].ratio() >= 0.9
+            met = means[row] >= FLOORS[row] and rows[row][0].ratio() >= LEAST.get(row, 0.9)
             yield f"{row}: {means[row]:.2f} (floor {FLOORS[row]}{'' if met else ', MISSED'})"
             yield from (case.line() for case in rows[row])
 
@@ -157,7 +159,7 @@ def read_ranks(path):
 
 
 def main():
-    names = [*FLOORS, "memory"]
+    names = [*FLOORS, "memory", "calls"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"any of {', '.join(names)}; all by default")
     parser.add_argument("--tiga-run", default=Path(sys.prefix, "bin", "tiga-run"))
@@ -171,7 +173,7 @@ def main():
     options.folder.mkdir(parents=True, exist_ok=True)
 
     board = Board(options)
-    memory = []
+    notes = []
     for row in options.rows or names:
         for graph in SWEEPS.get(row, []):
             board.sweep(row, graph)
@@ -179,8 +181,11 @@ def main():
             board.job("rmat")
             board.job("tetrahedra")
         if row == "memory":
-            memory = [board.memory()]
-    print(*board.rows(), *memory, sep="\n")
+            notes.append(board.memory())
+        if row in ("features", "fused", "small", "calls"):
+            # Importing Torch starts threads, which the rows before these can do without.
+            notes += getattr(importlib.import_module("python_rows"), row)(board)
+    print(*board.rows(), *notes, sep="\n")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import math
+import re
 from typing import Any
 
 import torch
@@ -13,22 +14,21 @@ from tiga._eager import Rows, each_message
 from tiga.graph import Graph
 from tiga.interop._torch_family import TORCH
 
-_BROADCASTING = frozenset(
-    ["add", "sub", "subtract", "rsub", "mul", "multiply", "div", "divide", "true_divide", "truediv", "floor_divide", "floordiv", "remainder", "fmod", "mod", "pow", "maximum", "minimum", "max", "min", "fmax", "fmin", "atan2", "arctan2", "hypot", "logaddexp", "copysign", "xlogy", "lt", "le", "gt", "ge", "eq", "ne", "less", "less_equal", "greater", "greater_equal", "not_equal", "and", "or", "xor", "logical_and", "logical_or", "logical_xor", "where", "masked_fill", "clamp", "clip", "clamp_min", "clamp_max", "lerp", "addcmul", "addcdiv", "cross", "linalg_cross", "linalg_vecdot"]
+_BROADCASTING = re.compile(
+    r"""_*[ri]?(add|sub(tract)?|mul(tiply)?|(true_?|floor_?)?div(ide)?|remainder|f?mod|pow
+    |f?(max|min)(imum)?|a(rc)?tan2|hypot|logaddexp|copysign|xlogy|[lg][te]|eq|ne|not_equal
+    |(less|greater)(_equal)?|(logical_)?(and|or|xor)|where|masked_fill|clamp(_min|_max)?|clip
+    |lerp|addc(mul|div)|(linalg_)?(cross|vecdot))_*""",
+    re.VERBOSE,
 )
-_REDUCING = frozenset(
-    ["sum", "mean", "amax", "amin", "max", "min", "prod", "var", "std", "norm", "logsumexp", "median", "linalg_vector_norm"]
+_REDUCING = re.compile(
+    r"sum|mean|a?max|a?min|prod|var|std|(linalg_(vector_)?)?norm|logsumexp|median"
 )
 
 # The call's tensor parameters, which have no rows whatever their shapes are.
 _parameters: contextvars.ContextVar[frozenset[int]] = contextvars.ContextVar(
     "parameters", default=frozenset()
 )
-
-
-def _broadcasts(name: str) -> bool:
-    name = name.strip("_")
-    return name in _BROADCASTING or (name[:1] in "ri" and name[1:] in _BROADCASTING)
 
 
 def _aligned(args: Any, kwargs: dict[str, Any], count: int) -> tuple[Any, Any]:
@@ -66,11 +66,11 @@ class RowTensor(torch.Tensor):  # type: ignore[misc]
             count, rank = marked[0].shape[0], marked[0].ndim
             if name == "dot":
                 function, name = torch.linalg.vecdot, "linalg_vecdot"
-            if _broadcasts(name):
+            if _BROADCASTING.fullmatch(name):
                 args, kwargs = _aligned(args, kwargs, count)
             result = function(*args, **kwargs)
             dim = kwargs.get("dim", kwargs.get("axis", args[1] if len(args) > 1 else None))
-            if name in _REDUCING and isinstance(dim, int) and dim % rank == 0:
+            if _REDUCING.fullmatch(name) and isinstance(dim, int) and dim % rank == 0:
                 return result
 
             def mark(x: Any) -> Any:

@@ -56,7 +56,7 @@ class RegisteredMessagePassing:
         name: str | None,
         params: dict[str, Any],
     ) -> None:
-        roles = roles_of(graph, *given, None)
+        roles = roles_of(graph, given[0], given[1], given[2], None)
         if checked_family(graph, roles) is not TORCH:
             raise TypeError("an operator needs Torch tensors as the examples of its fields")
         self._names = [sorted(fields) for fields in roles]

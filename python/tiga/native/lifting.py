@@ -104,7 +104,7 @@ def elementwise(name: str, *operands: Any, **kwargs: Any) -> Tensor:
 def _common_dtype(name: str, tensors: Sequence[Tensor]) -> None:
     if tensors[0].dtype is not tensors[-1].dtype and not any(each._by_row for each in tensors):
         raise ValueError(
-            f"{name} got {tensors[0].dtype.name} and {tensors[-1].dtype.name}; convert one with to()"
+            f"{name} got {tensors[0].dtype.name} and {tensors[-1].dtype.name}; cast with to()"
         )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tiga.tracing.elementwise import erf, exp, expm1, log1p, tanh, where, zero_beside
+from tiga.tracing.elementwise import Unary, erf, exp, expm1, log1p, tanh, where, zero_beside
 from tiga.tracing.traced import (
     HALF,
     ONE,
@@ -79,7 +79,7 @@ def dropout(x: Traced, p: float = 0.5, training: bool = True) -> Traced:
     return x
 
 
-relu6 = traces("relu6")(lambda x: hardtanh(x, ZERO, SIX))
+relu6: Unary = traces("relu6")(lambda x: hardtanh(x, ZERO, SIX))
 traces("hardsigmoid")(lambda x: relu6(x + THREE) / SIX)
 traces("hardswish")(lambda x: x * relu6(x + THREE) / SIX)
 traces("silu")(lambda x: x * sigmoid(x))

@@ -143,7 +143,9 @@ exp: Unary = _floating(
     "exp", of_complex=lambda z: pair(exp(z.real) * cos(z.imag), exp(z.real) * sin(z.imag))
 )
 log: Unary = _floating("log", of_complex=lambda z: pair(log(absolute(z)), atan2(z.imag, z.real)))
-sin, cos, tanh, erf, expm1, log1p = map(_floating, ("sin", "cos", "tanh", "erf", "expm1", "log1p"))
+sin: Unary = _floating("sin")
+cos: Unary = _floating("cos")
+tanh, erf, expm1, log1p = map(_floating, ("tanh", "erf", "expm1", "log1p"))
 for _name in ("tan", "sinh", "cosh"):
     _floating(_name)
 for _name in ("sin", "cos", "tan"):
@@ -159,7 +161,7 @@ def _binary(name: str, *aliases: str, floating: bool = False) -> Binary:
 
 
 minimum, maximum = _binary("minimum"), _binary("maximum")
-atan2 = _binary("atan2", "arctan2", floating=True)
+atan2: Binary = _binary("atan2", "arctan2", floating=True)
 
 
 @traces("pow", "power")
@@ -212,7 +214,7 @@ def _comparison(name: str, *aliases: str, op: str, swapped: bool = False) -> Bin
     def function(x: Any, y: Any) -> Traced:
         (a, b), dtype = promoted((x, y))
         if op == "equal" and a.is_complex_pair:
-            return (a.real == b.real) & (a.imag == b.imag)
+            return logical_and(a.real == b.real, a.imag == b.imag)
         if dtype.itemsize == 2:  # a number is rounded to the half that it is compared with
             a, b = (cast(cast(side, dtype), dtypes.float32) for side in (a, b))
         return scalar_op(op, (b, a) if swapped else (a, b), dtypes.bool_)
@@ -225,7 +227,7 @@ _comparison("le", "less_equal", op="less_equal")
 _comparison("gt", "greater", op="less", swapped=True)
 _comparison("ge", "greater_equal", op="less_equal", swapped=True)
 equal = _comparison("eq", op="equal")
-not_equal = traces("ne", "not_equal")(lambda x, y: logical_not(equal(x, y)))
+not_equal: Binary = traces("ne", "not_equal")(lambda x, y: logical_not(equal(x, y)))
 
 
 def _logical(op: str) -> Callable[..., Traced]:
@@ -235,7 +237,9 @@ def _logical(op: str) -> Callable[..., Traced]:
     return traces(f"logical_{op}")(function)
 
 
-logical_and, logical_or, logical_not = map(_logical, ("and", "or", "not"))
+logical_and: Binary = _logical("and")
+logical_or: Binary = _logical("or")
+logical_not: Unary = _logical("not")
 logical_xor = traces("logical_xor")(lambda x, y: not_equal(logical_not(x), logical_not(y)))
 
 
@@ -254,7 +258,7 @@ _bitwise("or", logical_or)
 _bitwise("xor", logical_xor)
 _bitwise("invert", logical_not)
 
-isnan = traces("isnan")(lambda x: x != x)
+isnan: Unary = traces("isnan")(lambda x: x != x)
 isinf = traces("isinf")(lambda x: abs(x) == Literal(math.inf))
 isfinite: Unary = traces("isfinite")(lambda x: abs(x) < Literal(math.inf))
 

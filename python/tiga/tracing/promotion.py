@@ -13,7 +13,7 @@ from tiga.tracing.traced import Shape, Traced, constant, node, operand, pair
 
 
 def _standing(value: Traced) -> int:
-    """A number yields to a tensor without axes, and that to any other, unless its kind is higher."""
+    """A number yields to a tensor without axes, and that to any other, but for a higher kind."""
     if (value.args[0] if value.is_complex_pair else value).attributes.get("weak"):
         return 0
     return 2 if value.ndim else 1

@@ -13,6 +13,7 @@ from tiga.tracing.elementwise import (
     clamp,
     conj,
     detach,
+    div,
     exp,
     full_like,
     isfinite,
@@ -27,6 +28,7 @@ from tiga.tracing.elementwise import (
     where,
 )
 from tiga.tracing.promotion import (
+    aligned,
     broadcast,
     broadcast_shape,
     cast,
@@ -106,7 +108,7 @@ def _count(x: Traced, dim: Any) -> Any:
 
 @traces("mean")
 def mean(x: Traced, dim: Any = None, keepdim: bool = False) -> Traced:
-    return total(x, dim, keepdim) / _count(x, dim)
+    return div(total(x, dim, keepdim), _count(x, dim))
 
 
 @traces("norm", "vector_norm")
@@ -220,6 +222,8 @@ def matmul(x: Any, y: Any) -> Traced:
         raise Untraceable("a matrix product over the leading axis")
     if not a.item or not b.item or a.item[-1] != b.item[-min(len(b.item), 2)]:
         raise ValueError(f"the shapes {a.shape} and {b.shape} cannot be multiplied")
+    if a.ndim == b.ndim > 2:
+        a, b = aligned([a, b])
     if len(b.item) == 1:
         return total(a * b, -1)
     # The product is never stored: the sum takes it in as it is computed.

@@ -13,7 +13,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from types import FrameType
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, cast
 
 from tiga import dtypes
 from tiga._families import Family, family_of
@@ -402,7 +402,7 @@ def operand(value: Any) -> Traced:
     if isinstance(value, complex):
         return pair(operand(float(value.real)), operand(float(value.imag)))
     if isinstance(value, getattr(sys.modules.get("numpy"), "generic", ())):
-        return operand(value.item())
+        return operand(cast(Any, value).item())
     if isinstance(value, int | float):
         return operand(float(value) if isinstance(value, float) else int(value))
     return current().tensor(value)

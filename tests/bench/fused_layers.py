@@ -1,0 +1,138 @@
+"""Layers in Tiga and in PyG, each as a step of forward and backward.
+
+As a script it prints the memory that two steps of one of them take.
+"""
+
+import sys
+import warnings
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+import torch.nn.functional as F
+import torch_geometric.nn
+import torch_geometric.utils
+from products import THREADS
+
+import tiga as tg
+
+torch.set_num_threads(THREADS)
+warnings.filterwarnings("ignore", "Sparse|.*torch-scatter")
+
+
+class Layer:
+    shapes = ()  # of each input's rows
+
+    def __init__(self, matrix):
+        self.matrix = matrix
+        self.graph = tg.Graph.from_scipy(matrix)
+        self.edge_index = torch.from_numpy(np.stack(matrix.tocoo().coords[::-1])).long()
+        self.w = torch.from_numpy(matrix.data)
+        self.inputs = [
+            torch.randn(matrix.shape[0], *shape, requires_grad=True) for shape in self.shapes
+        ]
+        self.cotangent = torch.randn_like(self.inputs[0])
+
+    def step(self, function):
+        def run():
+            result = function(*self.inputs)
+            return [result, *torch.autograd.grad(result, self.inputs, self.cotangent)]
+
+        return run
+
+    def functions(self):
+        return {"Tiga": self.tiga, "PyG": self.pyg, "PyG compiled": torch.compile(self.pyg)}
+
+    def steps(self):
+        return {name: self.step(function) for name, function in self.functions().items()}
+
+
+class Gat(Layer):
+    shapes = (4, 16), (4,), (4,)
+
+    class Kernel(tg.MessagePassing):
+        reducer = tg.online_softmax()
+
+        def edge(self, src, dst, edge):
+            return self.reducer(F.leaky_relu(src.a + dst.a, 0.2), src.h)
+
+    class Conv(torch_geometric.nn.MessagePassing):
+        def message(self, h_j, a_j, a_i, index, size_i):
+            scores = F.leaky_relu(a_j + a_i, 0.2)
+            return (
+                torch_geometric.utils.softmax(scores, index, num_nodes=size_i).unsqueeze(-1) * h_j
+            )
+
+    kernel, conv = Kernel(), Conv(node_dim=0)
+
+    def tiga(self, h, a, b):
+        return self.kernel(graph=self.graph, src={"h": h, "a": a}, dst={"a": b})
+
+    def pyg(self, h, a, b):
+        return self.conv.propagate(self.edge_index, h=h, a=(a, b))
+
+
+class Flux(Layer):
+    """A conductance times a limited difference, which no sparse product can stand for."""
+
+    shapes = ((16,),)
+
+    class Kernel(tg.MessagePassing):
+        def edge(self, src, dst, edge):
+            return edge.w * (src.x - dst.x).clamp(-1, 1)
+
+    class Conv(torch_geometric.nn.MessagePassing):
+        def message(self, x_j, x_i, w):
+            return w[:, None] * (x_j - x_i).clamp(-1, 1)
+
+    kernel, conv = Kernel(), Conv()
+
+    def tiga(self, x):
+        return self.kernel(graph=self.graph, ndata={"x": x}, edge={"w": self.w})
+
+    def pyg(self, x):
+        return self.conv.propagate(self.edge_index, x=x, w=self.w)
+
+
+class Max(Layer):
+    shapes = ((64,),)
+
+    class Kernel(tg.MessagePassing):
+        reducer = tg.max(empty=0)
+
+        def edge(self, src, dst, edge):
+            return src.x
+
+    kernel, conv = Kernel(), torch_geometric.nn.SimpleConv("max")
+
+    def tiga(self, x):
+        return self.kernel(graph=self.graph, ndata={"x": x})
+
+    def pyg(self, x):
+        return self.conv(x, self.edge_index)
+
+    def functions(self):
+        arrays = self.matrix.indptr, self.matrix.indices, np.ones_like(self.matrix.data)
+        adjacency = torch.sparse_csr_tensor(*map(torch.from_numpy, arrays), self.matrix.shape)
+        return super().functions() | {"PyG sparse": lambda x: self.conv(x, adjacency)}
+
+
+LAYERS = {"GAT, 4 heads of 16": Gat, "flux, width 16": Flux, "max, width 64": Max}
+
+
+def resident(field):
+    with open("/proc/self/status") as status:
+        return 1024 * int(status.read().split(f"{field}:")[1].split()[0])
+
+
+if __name__ == "__main__":
+    label, who, path = sys.argv[1:]
+    step = LAYERS[label](sp.load_npz(path).astype(np.float32)).steps()[who]
+    if "compiled" in who:
+        step()  # so that the compiler's memory is not counted
+    with open("/proc/self/clear_refs", "w") as peak:
+        peak.write("5")
+    before = resident("VmRSS")
+    step()
+    step()
+    print(resident("VmHWM") - before)
