@@ -3,6 +3,7 @@
 As a script it prints the memory that two steps of one of them take.
 """
 
+import importlib
 import sys
 import warnings
 
@@ -10,11 +11,13 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 import torch.nn.functional as F
-import torch_geometric.nn
-import torch_geometric.utils
 from products import THREADS
 
 import tiga as tg
+
+# PyG scripts a class as it is imported, which newer versions of Torch cannot. No layer here uses it.
+torch.jit.script = lambda scripted: scripted
+pyg = importlib.import_module("torch_geometric")
 
 torch.set_num_threads(THREADS)
 warnings.filterwarnings("ignore", "Sparse|.*torch-scatter")
@@ -41,7 +44,7 @@ class Layer:
         return run
 
     def functions(self):
-        return {"Tiga": self.tiga, "PyG": self.pyg, "PyG compiled": torch.compile(self.pyg)}
+        return {"Tiga": self.tiga, "PyG": self.peer, "PyG compiled": torch.compile(self.peer)}
 
     def steps(self):
         return {name: self.step(function) for name, function in self.functions().items()}
@@ -56,11 +59,11 @@ class Gat(Layer):
         def edge(self, src, dst, edge):
             return self.reducer(F.leaky_relu(src.a + dst.a, 0.2), src.h)
 
-    class Conv(torch_geometric.nn.MessagePassing):
+    class Conv(pyg.nn.MessagePassing):
         def message(self, h_j, a_j, a_i, index, size_i):
             scores = F.leaky_relu(a_j + a_i, 0.2)
             return (
-                torch_geometric.utils.softmax(scores, index, num_nodes=size_i).unsqueeze(-1) * h_j
+                pyg.utils.softmax(scores, index, num_nodes=size_i).unsqueeze(-1) * h_j
             )
 
     kernel, conv = Kernel(), Conv(node_dim=0)
@@ -68,7 +71,7 @@ class Gat(Layer):
     def tiga(self, h, a, b):
         return self.kernel(graph=self.graph, src={"h": h, "a": a}, dst={"a": b})
 
-    def pyg(self, h, a, b):
+    def peer(self, h, a, b):
         return self.conv.propagate(self.edge_index, h=h, a=(a, b))
 
 
@@ -81,7 +84,7 @@ class Flux(Layer):
         def edge(self, src, dst, edge):
             return edge.w * (src.x - dst.x).clamp(-1, 1)
 
-    class Conv(torch_geometric.nn.MessagePassing):
+    class Conv(pyg.nn.MessagePassing):
         def message(self, x_j, x_i, w):
             return w[:, None] * (x_j - x_i).clamp(-1, 1)
 
@@ -90,7 +93,7 @@ class Flux(Layer):
     def tiga(self, x):
         return self.kernel(graph=self.graph, ndata={"x": x}, edge={"w": self.w})
 
-    def pyg(self, x):
+    def peer(self, x):
         return self.conv.propagate(self.edge_index, x=x, w=self.w)
 
 
@@ -103,12 +106,12 @@ class Max(Layer):
         def edge(self, src, dst, edge):
             return src.x
 
-    kernel, conv = Kernel(), torch_geometric.nn.SimpleConv("max")
+    kernel, conv = Kernel(), pyg.nn.SimpleConv("max")
 
     def tiga(self, x):
         return self.kernel(graph=self.graph, ndata={"x": x})
 
-    def pyg(self, x):
+    def peer(self, x):
         return self.conv(x, self.edge_index)
 
     def functions(self):

@@ -1,4 +1,4 @@
-"""The rows that call Tiga from Python. Each takes the board, and returns lines to print after it."""
+"""The rows that call Tiga from Python. Each takes the board, and returns lines to print last."""
 
 import json
 import os

@@ -199,7 +199,6 @@ def _rounding(name: str, function: Callable[[Traced], Traced]) -> Unary:
 floor = _rounding("floor", lambda x: scalar_op("floor", promoted((x,))[0], x.element))
 _rounding("round", lambda x: scalar_op("round", promoted((x,))[0], x.element))
 ceil = _rounding("ceil", lambda x: -floor(-x))
-_rounding("trunc", lambda x: where(x < ZERO, ceil(x), floor(x)))
 
 traces("rsqrt")(lambda x: ONE / sqrt(x))
 traces("reciprocal")(lambda x: ONE / x)
@@ -272,6 +271,7 @@ def where(condition: Any, x: Any, y: Any) -> Traced:
     return scalar_op("where", (test, a, b), dtype)
 
 
+_rounding("trunc", lambda x: where(x < ZERO, ceil(x), floor(x)))
 traces("masked_fill")(lambda x, mask, value: cast(where(mask, value, x), operand(x).element))
 
 
