@@ -1,5 +1,6 @@
 // One row at a time, with its state in registers and the item's elements in the lanes.
 
+#include "base/numbers.hpp"
 #include "kernels/kernel_writer.hpp"
 
 namespace tiga::kernels {
@@ -8,8 +9,22 @@ namespace {
 using Field = KernelWriter::Field;
 using ir::ScalarOp;
 
-constexpr std::int64_t prefetch_distance = 12; // edges
-constexpr std::int64_t most_prefetched_bytes = 512;
+/// A source's item is prefetched if it has at least half a line. The processor overlaps the loads
+/// of smaller ones by itself, since little work lies between them.
+constexpr std::int64_t least_prefetched_bytes = cache_line / 2;
+constexpr std::int64_t most_prefetched_bytes = 2048;
+
+/// How many edges ahead to prefetch: far enough to hide memory, and so that it all stays in L1.
+std::int64_t prefetch_distance(const std::vector<Field>& fields) {
+  constexpr std::int64_t bytes_in_flight = 24 << 10;
+  std::int64_t bytes_per_edge = cache_line;
+  for (const Field& field : fields) {
+    if (field.read.access == ir::Access::source) {
+      bytes_per_edge += round_up<std::int64_t>(field.type.item_bytes(), cache_line);
+    }
+  }
+  return std::max<std::int64_t>(bytes_in_flight / bytes_per_edge, 8);
+}
 
 class RowTraversal {
 public:
@@ -83,18 +98,15 @@ private:
     for (std::int64_t offset = 0; offset < bytes; offset += cache_line) {
       loops_.prefetch(loops_.advance(item, offset));
     }
-    if (bytes % cache_line != 0 && cache_line % bytes != 0) { // it may reach into one more line
-      loops_.prefetch(loops_.advance(item, bytes - 1));
-    }
   }
 
   /// Prefetches what a later edge reads and writes out of order.
   void prefetch_ahead_of(Reg slot) {
     const Reg ahead = loops_.scalar(
-        ScalarOp::minimum, {loops_.add(slot, loops_.index(prefetch_distance)), last_slot_});
+        ScalarOp::minimum, {loops_.add(slot, loops_.index(prefetch_distance(kernel_.fields()))), last_slot_});
     const bool scattered_edges = traits_.edge_id_bytes != 0;
     for (const Field& field : kernel_.fields()) {
-      if (field.read.access == ir::Access::source && field.type.item_size() > 1) {
+      if (field.read.access == ir::Access::source && field.type.item_bytes() >= least_prefetched_bytes) {
         prefetch_item(source_address(field, ahead), field.type);
       } else if (field.read.access == ir::Access::edge && scattered_edges &&
                  !traits_.fields_by_slot) {

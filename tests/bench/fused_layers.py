@@ -60,6 +60,9 @@ class Gat(Layer):
             return self.reducer(F.leaky_relu(src.a + dst.a, 0.2), src.h)
 
     class Conv(pyg.nn.MessagePassing):
+        def forward(self, edge_index, h, a):
+            return self.propagate(edge_index, h=h, a=a)
+
         def message(self, h_j, a_j, a_i, index, size_i):
             scores = F.leaky_relu(a_j + a_i, 0.2)
             return (
@@ -72,7 +75,7 @@ class Gat(Layer):
         return self.kernel(graph=self.graph, src={"h": h, "a": a}, dst={"a": b})
 
     def peer(self, h, a, b):
-        return self.conv.propagate(self.edge_index, h=h, a=(a, b))
+        return self.conv(self.edge_index, h, (a, b))
 
 
 class Flux(Layer):
@@ -85,6 +88,9 @@ class Flux(Layer):
             return edge.w * (src.x - dst.x).clamp(-1, 1)
 
     class Conv(pyg.nn.MessagePassing):
+        def forward(self, edge_index, x, w):
+            return self.propagate(edge_index, x=x, w=w)
+
         def message(self, x_j, x_i, w):
             return w[:, None] * (x_j - x_i).clamp(-1, 1)
 
@@ -94,7 +100,7 @@ class Flux(Layer):
         return self.kernel(graph=self.graph, ndata={"x": x}, edge={"w": self.w})
 
     def peer(self, x):
-        return self.conv.propagate(self.edge_index, x=x, w=self.w)
+        return self.conv(self.edge_index, x, self.w)
 
 
 class Max(Layer):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from tiga._function import Site
 from tiga.native.tensor import NATIVE, Tensor, call
@@ -80,12 +80,10 @@ def lifted(name: str, *args: Any, **kwargs: Any) -> Tensor:
     tensors: list[Tensor] = []
     for value in (*args, *kwargs.values()):
         _each_tensor(value, tensors.append)
-    result: Tensor
     try:
-        result = _traced_call(name, _with_rows(tensors), args, kwargs)
+        return cast(Tensor, _traced_call(name, _with_rows(tensors), args, kwargs))
     except Untraceable:
-        result = _traced_call(name, [], args, kwargs)
-    return result
+        return cast(Tensor, _traced_call(name, [], args, kwargs))
 
 
 def elementwise(name: str, *operands: Any, **kwargs: Any) -> Tensor:
