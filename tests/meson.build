@@ -18,6 +18,7 @@ programs = {
     'ir/builder_test.cpp',
     'ir/text_test.cpp',
     'partition/partition_test.cpp',
+    'passes/differentiate_test.cpp',
     'passes/fuse_test.cpp',
     'runtime/plan_test.cpp',
     'storage/table_reader_test.cpp',

@@ -93,10 +93,7 @@ class MessagePassing(Kernel):
         **params: Any,
     ) -> Any:
         """Gives arrays of the fields' kind, with a row for each destination."""
-        torch = sys.modules.get("torch")
-        if torch is not None and torch.compiler.is_compiling():
-            return torch.compiler.disable(_call)(self, graph, src, dst, edge, ndata, params)
-        return _call(self, graph, src, dst, edge, ndata, params)
+        return _unseen_by_torch(_call)(self, graph, src, dst, edge, ndata, params)
 
     def reference(
         self,
@@ -150,7 +147,17 @@ class MessagePassing(Kernel):
         site, history = site_of(graph._core, fixed), self._history()
         site.plan(function)
         history.note(function, function.planned)
-        return lambda: traced.family.finished(traced.run(site, history))
+
+        def run() -> Any:
+            return traced.family.finished(traced.run(site, history))
+
+        return lambda: _unseen_by_torch(run)()
+
+
+def _unseen_by_torch(function: Callable[..., Any]) -> Any:
+    """Under `torch.compile`, a call of the result is a graph break."""
+    torch = sys.modules.get("torch")
+    return torch.compiler.disable(function) if torch and torch.compiler.is_compiling() else function
 
 
 def _reducer_of(kernel: MessagePassing) -> Reducer:

@@ -15,7 +15,7 @@ from products import THREADS
 
 import tiga as tg
 
-# PyG scripts a class as it is imported, which newer versions of Torch cannot. No layer here uses it.
+# PyG scripts a class as it is imported, which newer Torch cannot. No layer here uses that class.
 torch.jit.script = lambda scripted: scripted
 pyg = importlib.import_module("torch_geometric")
 
@@ -59,17 +59,15 @@ class Gat(Layer):
         def edge(self, src, dst, edge):
             return self.reducer(F.leaky_relu(src.a + dst.a, 0.2), src.h)
 
-    class Conv(pyg.nn.MessagePassing):
+    class GatConv(pyg.nn.MessagePassing):
         def forward(self, edge_index, h, a):
             return self.propagate(edge_index, h=h, a=a)
 
         def message(self, h_j, a_j, a_i, index, size_i):
             scores = F.leaky_relu(a_j + a_i, 0.2)
-            return (
-                pyg.utils.softmax(scores, index, num_nodes=size_i).unsqueeze(-1) * h_j
-            )
+            return pyg.utils.softmax(scores, index, num_nodes=size_i).unsqueeze(-1) * h_j
 
-    kernel, conv = Kernel(), Conv(node_dim=0)
+    kernel, conv = Kernel(), GatConv(node_dim=0)
 
     def tiga(self, h, a, b):
         return self.kernel(graph=self.graph, src={"h": h, "a": a}, dst={"a": b})
@@ -87,14 +85,14 @@ class Flux(Layer):
         def edge(self, src, dst, edge):
             return edge.w * (src.x - dst.x).clamp(-1, 1)
 
-    class Conv(pyg.nn.MessagePassing):
+    class FluxConv(pyg.nn.MessagePassing):
         def forward(self, edge_index, x, w):
             return self.propagate(edge_index, x=x, w=w)
 
         def message(self, x_j, x_i, w):
             return w[:, None] * (x_j - x_i).clamp(-1, 1)
 
-    kernel, conv = Kernel(), Conv()
+    kernel, conv = Kernel(), FluxConv()
 
     def tiga(self, x):
         return self.kernel(graph=self.graph, ndata={"x": x}, edge={"w": self.w})

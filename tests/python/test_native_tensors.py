@@ -39,6 +39,7 @@ EXPRESSIONS = {
     "segment sum": lambda x, y: x.T.segment_sum(tg.tensor(INDEX), 5) * y.sum()
     if is_native(x)
     else x.new_zeros(5, 3).index_add(0, torch.tensor(INDEX), x.T) * y.sum(),
+    "traced methods": lambda x, y: x.mean(0).real * y.abs().tanh() + x.norm(dim=0).sigmoid(),
     "indexing": lambda x, y: x[1:, ::2] * y[2] + x[0, :2],
 }
 

@@ -30,7 +30,7 @@ BASE = "[11.0, 8.0, 17.0]"
 def test_it_needs_no_other_library(python):
     script = """
 print(base_case(), [name for name in ("torch", "numpy") if name in sys.modules])
-print("libmpi" in open("/proc/self/maps").read())
+print(any(name in open("/proc/self/maps").read() for name in ("libmpi", "libtorch", "libcuda")))
 """
     assert python(PRELUDE + script) == f"{BASE} []\nFalse"
 

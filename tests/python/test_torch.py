@@ -6,7 +6,7 @@ import weakref
 import pytest
 import torch
 from kernels import Weighted, base_fields, base_graph, kernel, randn, weighted
-from torch.autograd import grad
+from torch.autograd import forward_ad, grad
 from torch.testing import assert_close
 
 import tiga as tg
@@ -57,6 +57,12 @@ def test_modes():
             changed += 1
             assert weighted(graph, changed, w).tolist() == [16, 12, 28]
     check_base_case(lambda x, w: weighted(graph, x, w))
+
+
+def test_forward_mode_is_refused():
+    x, w = (each.detach() for each in base_fields())
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
+        weighted(base_graph(), forward_ad.make_dual(x, x), w)
 
 
 def test_changes_in_place():
@@ -114,6 +120,19 @@ def test_torch_compile_with_a_graph_break():
             with_gradients(compiled(graph, x), inputs), with_gradients(layer(graph, x), inputs)
         )
     assert layer.kernel.cache_info["variants"] == 1
+
+
+def test_torch_compile_around_graph_building_and_a_prepared_call():
+    @torch.compile(backend="aot_eager")
+    def compiled(x, w):
+        graph = tg.Graph.from_edge_index(torch.tensor([[0, 2, 1, 0, 1], [0, 0, 1, 2, 2]]))
+        return weighted(graph, x * 2, w) / 2
+
+    check_base_case(compiled)
+    x, w = base_fields()
+    prepared = Weighted().prepare(graph=base_graph(), ndata={"x": x}, edge={"w": w.detach()})
+    loss = torch.compile(lambda: (prepared() * 2).sum(), backend="aot_eager")()
+    assert grad(loss, x)[0].tolist() == [14, 20, 6]
 
 
 def test_torch_compile_of_a_registered_operator(full):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack
 
 from tiga import _core, dtypes
@@ -83,6 +84,8 @@ class _Torch(Family):
         return super().check(value, what)
 
     def run(self, site: Site, function: Function, values: list[Any]) -> list[Any]:
+        if forward_ad._current_level >= 0:  # there, apply() refuses a tangent that would be lost
+            return list(_Differentiable.apply(site, function, *values))
         for value in values:
             if isinstance(value, _Tensor) and value.requires_grad and torch.is_grad_enabled():
                 return list(_Differentiable.apply(site, function, *values))

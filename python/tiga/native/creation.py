@@ -121,7 +121,10 @@ def from_torch(value: Any, *, requires_grad: bool | None = None) -> Tensor:
 def from_dlpack(value: Any, *, requires_grad: bool = False) -> Tensor:
     """Shares the memory of anything that has `__dlpack__`, or of a capsule."""
     if hasattr(value, "__dlpack__"):
-        value = value.__dlpack__(max_version=(1, 0))
+        try:
+            value = value.__dlpack__(max_version=(1, 0))
+        except TypeError:  # the protocol's way to find a producer from before version 1
+            value = value.__dlpack__()
     if type(value).__name__ != "PyCapsule":
         raise TypeError(f"a {type(value).__name__} has no __dlpack__ and is not a capsule")
     return from_array(_core.Array(value), requires_grad)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tiga import _core, _trees, dtypes
 from tiga._families import NUMPY, Family, torch_family
@@ -15,7 +16,7 @@ from tiga.native.operations import Call, Operation, View
 from tiga.native.schedule import Schedule, realize
 from tiga.tracing import axes
 from tiga.tracing.emit import post_order
-from tiga.tracing.traced import Shape
+from tiga.tracing.traced import FUNCTIONS, Shape
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
@@ -274,6 +275,22 @@ class Tensor:
     def segment_sum(self, index: Tensor, num_segments: int) -> Tensor:
         """The sums of the rows that have each `index`."""
         return across_rows.segment_sum(self, index, num_segments)
+
+    @property
+    def real(self) -> Tensor:
+        return lifting.elementwise("real", self)
+
+    @property
+    def imag(self) -> Tensor:
+        return lifting.elementwise("imag", self)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Callable[..., Tensor]:
+            """The other methods of traced values, such as `tanh` and `mean`."""
+            if name not in FUNCTIONS:
+                raise AttributeError(f"a tg.Tensor has no attribute {name!r}")
+            return functools.partial(lifting.lifted, name, self)
 
     # Gradients
 

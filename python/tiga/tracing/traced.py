@@ -356,7 +356,7 @@ class Trace:
                 raise TypeError(
                     f"a {family.name} parameter gets no gradient from {self.family.name} fields"
                 )
-            value = self.family.wrap(family.array(value))
+            value = self.family.wrap(family.array(value).copy())
         slot = len(self.values)
         self.values.append(value)
         return unpacked(self.leaf(slot, f"tensor.{slot}", element, item, space), read)

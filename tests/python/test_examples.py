@@ -1,0 +1,80 @@
+import ast
+import math
+import re
+import runpy
+import sys
+
+import pytest
+import torch
+from conftest import ROOT
+
+EXAMPLES = ROOT / "examples"
+
+
+@pytest.fixture
+def example(capsys, monkeypatch):
+    def lines(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        return capsys.readouterr().out.splitlines()
+
+    return lines
+
+
+def test_first_program(example):
+    printed = list(map(ast.literal_eval, example("first_program.py")[:3]))
+    assert printed == [[29, 4, 24], [2.5, 0.25, 1], [10, 20, 30, 10]]
+
+
+def test_diffusion(example):
+    assert example("diffusion.py") == ["total 1.000000, variance 200.000000"]
+
+
+def test_custom_reducer(example):
+    values, gradient = (
+        [float(x) for x in line[1:-1].split(",")] for line in example("custom_reducer.py")
+    )
+    assert values == pytest.approx([1000 + math.log(2), -math.inf])
+    assert gradient == pytest.approx([0.5, 0.5, 0])
+
+
+@pytest.mark.parametrize("model", ["gcn", "gat"])
+def test_node_classification(example, model):
+    assert float(example("node_classification.py", model)[0].split()[-1]) > 0.85
+
+
+def test_gcn_on_cora_follows_torch_sparse(data):
+    module = runpy.run_path(str(EXAMPLES / "node_classification.py"))
+    cora = module["load"](data / "planetoid" / "cora.npz")
+    edges, weight = module["with_self_loops"](cora["edge_index"], len(cora["labels"]))
+    adjacency = torch.sparse_coo_tensor(edges.flip(0), weight, check_invariants=True).coalesce()
+
+    class SparseLayer(module["GcnLayer"]):
+        def forward(self, graph, weight, x):
+            return torch.sparse.mm(adjacency, x @ self.matrix)
+
+    def trained(layer):
+        torch.manual_seed(0)
+        return module["train"](cora, layer(1433, 16), layer(16, 7))
+
+    losses, accuracy = trained(module["GcnLayer"])
+    assert losses == pytest.approx(trained(SparseLayer)[0], rel=2e-3)
+    assert accuracy == pytest.approx(0.815, abs=0.015)  # Kipf and Welling, 2017
+
+
+@pytest.mark.parametrize(
+    "page",
+    ["README.md", *(f"docs/{name}.md" for name in ("first-program", "programming-model", "ir"))],
+)
+def test_the_manuals_code_runs(page, capsys):
+    """A block of Python prints the block of text after it, but for each `...` there."""
+    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.S)
+    names = {}
+    for (kind, code), (next_kind, text) in zip(blocks, [*blocks[1:], ("", "")], strict=True):
+        if kind == "python":
+            exec(code, names)
+            printed = capsys.readouterr().out
+            if next_kind == "text":
+                pattern = ".*".join(re.escape(" ".join(part.split())) for part in text.split("..."))
+                assert re.fullmatch(pattern, " ".join(printed.split())), printed
+    assert "tg" in names
