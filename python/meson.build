@@ -1,4 +1,4 @@
-pybind11 = dependency('pybind11', version: '>=2.13', include_type: 'system', required: get_option('python'))
+pybind11 = dependency('pybind11', version: '>=3.0', include_type: 'system', required: get_option('python'))
 if not pybind11.found()
   subdir_done()
 endif

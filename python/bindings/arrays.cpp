@@ -116,7 +116,7 @@ Strided to_strided(py::handle value) {
 }
 
 void bind_arrays(py::module_& module) {
-  py::class_<Strided>(module, "Array", py::buffer_protocol())
+  py::classh<Strided>(module, "Array", py::buffer_protocol())
       .def(py::init([](const py::object& value) { return to_strided(value); }))
       .def_static("of", from_numbers)
       .def_buffer(to_buffer)

@@ -1,6 +1,7 @@
 #pragma once
 
-// What the files of the module `tiga._core` share.
+// What the files of the module `tiga._core` share. Its classes are bound with py::classh, which
+// refuses an object that was made without its constructor.
 
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>

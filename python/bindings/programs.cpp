@@ -141,7 +141,7 @@ std::string reducer_text(const Program& program, const std::string& name) {
 } // namespace
 
 void bind_programs(py::module_& module) {
-  py::class_<Program>(module, "Program")
+  py::classh<Program>(module, "Program")
       .def_static("parse", &Program::parse)
       .def("text", &Program::text)
       .def("text_without_lines",
@@ -161,7 +161,7 @@ void bind_programs(py::module_& module) {
         return std::tuple(forward, backward, joint);
       });
 
-  py::class_<Recorder>(module, "Recorder")
+  py::classh<Recorder>(module, "Recorder")
       .def(py::init<>())
       .def("input",
            [](Recorder& recorder, const std::string& name, const std::string& dtype,

@@ -30,7 +30,7 @@ def _in_torch(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 
 def _on_native(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if name in ("sum", "cumsum", "matmul"):
+    if name in ("cumsum", "matmul"):
         keywords = {"dim" if key == "axis" else key: value for key, value in kwargs.items()}
         return getattr(Tensor, name)(*args, **keywords)
     if name == "linear":

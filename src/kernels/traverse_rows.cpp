@@ -103,10 +103,12 @@ private:
   /// Prefetches what a later edge reads and writes out of order.
   void prefetch_ahead_of(Reg slot) {
     const Reg ahead = loops_.scalar(
-        ScalarOp::minimum, {loops_.add(slot, loops_.index(prefetch_distance(kernel_.fields()))), last_slot_});
+        ScalarOp::minimum,
+        {loops_.add(slot, loops_.index(prefetch_distance(kernel_.fields()))), last_slot_});
     const bool scattered_edges = traits_.edge_id_bytes != 0;
     for (const Field& field : kernel_.fields()) {
-      if (field.read.access == ir::Access::source && field.type.item_bytes() >= least_prefetched_bytes) {
+      if (field.read.access == ir::Access::source &&
+          field.type.item_bytes() >= least_prefetched_bytes) {
         prefetch_item(source_address(field, ahead), field.type);
       } else if (field.read.access == ir::Access::edge && scattered_edges &&
                  !traits_.fields_by_slot) {

@@ -134,9 +134,10 @@ def resident(field):
 
 if __name__ == "__main__":
     label, who, path = sys.argv[1:]
-    step = LAYERS[label](sp.load_npz(path).astype(np.float32)).steps()[who]
-    if "compiled" in who:
-        step()  # so that the compiler's memory is not counted
+    whole = sp.load_npz(path).astype(np.float32)
+    step = LAYERS[label](whole).steps()[who]
+    # Neither compiler's memory is counted. Tiga's transpose of the graph is.
+    (LAYERS[label](whole[:99, :99]).steps()[who] if who == "Tiga" else step)()
     with open("/proc/self/clear_refs", "w") as peak:
         peak.write("5")
     before = resident("VmRSS")

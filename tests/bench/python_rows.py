@@ -145,11 +145,9 @@ def fused(board):
             ours = steps.pop("Tiga")
             case = compare(board, "fused", f"{name}, {label}", ours, steps)
             fastest = min(case.peers[-1], key=case.peers[-1].get)
-            peaks = [
-                int(subprocess.check_output([sys.executable, script, label, who, path]))
-                for who in ("Tiga", fastest)
-            ]
-            case.note = f"; {peaks[0] / 1e6:.0f} MB, and {peaks[1] / 1e6:.0f} MB for {fastest}"
+            for who in dict.fromkeys(("Tiga", fastest, "PyG")):
+                peak = int(subprocess.check_output([sys.executable, script, label, who, path]))
+                case.note += f"; {who} {peak / 1e6:.0f} MB"
     return []
 
 

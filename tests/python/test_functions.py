@@ -27,7 +27,8 @@ GROUPS = {
         x.exp(), x.expm1(), x.exp2(), abs(x).log(), abs(x).log1p(), abs(x).log2(), abs(x).log10(),
         abs(x).sqrt(), abs(x).rsqrt(), x.sin(), x.cos(), x.tan(), x.tanh().asin(), x.tanh().acos(),
         x.atan(), torch.atan2(x, y), x.sinh(), x.cosh(), torch.erf(x), x.floor(), x.ceil(),
-        x.round(), x.trunc(), x.sign(),
+        x.round(), x.trunc(), x.sign(), torch.logaddexp(x, y), x.tanh().atanh(),
+        x.sigmoid().logit(), torch.nan_to_num(x.floor().log(), 2.0, 3.0, 4.0).detach(),
     ],
     "activations": lambda x, y: [
         F.relu(x), F.relu6(4 * x), F.leaky_relu(x, 0.2), F.elu(x), F.elu(x, 2.0), F.selu(x),
@@ -35,6 +36,7 @@ GROUPS = {
         torch.sigmoid(500 * x), F.softplus(15 * x), F.softsign(x), F.hardtanh(x),
         F.hardswish(3 * x),
         F.logsigmoid(500 * x), F.dropout(x, training=False), torch.nn.Hardsigmoid()(x).detach(),
+        F.prelu(x, B[:2]), F.prelu(x, B[:1]), F.tanhshrink(x),
     ],
     "choices": lambda x, y: [
         torch.where(x > y, x, 0.5), x.where(y < 0, y), B.where(y < 0, y), x.clamp(min=0),
@@ -50,6 +52,7 @@ GROUPS = {
         x[:, 1], x[..., -1], x[:, None, :, 1:], x[:, :, ::2], x[:, :, [2, 0]], x.flip(2),
         x[:, :1].expand(-1, 4, 3), torch.cat([x, y], dim=-1), torch.stack([x, y], 1),
         *x.chunk(2, -1), *x.split([1, 2], 2), *x.unbind(1), x.cumsum(2), x * B[None, None],
+        x.repeat(1, 2, 3),
     ],
     "reductions": lambda x, y: [
         x.sum(-1), x.sum(axis=1, keepdims=True), x.sum((1, 2)), x.mean(dim=2), x.amax(1),
@@ -57,10 +60,12 @@ GROUPS = {
         torch.linalg.vector_norm(x, ord=3, dim=2), x.norm(float("inf"), 2), F.normalize(x, dim=-1),
         F.cosine_similarity(x, y, dim=2), torch.linalg.vecdot(x, y), torch.linalg.cross(x, y),
         x.softmax(-1), F.log_softmax(x, 1), x.logsumexp(2), F.layer_norm(x, (3,), B, B),
+        x.max(1)[0], x.prod(2), x.var(2), x.std(dim=1, keepdim=True), (x > 0).sum(1, dtype=x.dtype),
     ],
     "products": lambda x, y: [
         x @ W.T, x[:, 0] @ W.T, x @ B, W @ x.mT, x @ y.mT, torch.bmm(x.mT, y), F.linear(x, W),
         F.linear(x[:, 0], W[:3], B), x[:, 0, :1] @ W[:1], x @ STACK, W[:1] @ x.mT,
+        torch.einsum("ehd,ehd->eh", x, y), torch.einsum("ehd,kd,egd->ekgh", x, W, y),
     ],
 }  # fmt: skip
 

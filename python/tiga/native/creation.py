@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
+from numbers import Complex, Integral, Real
 from typing import Any
 
 from tiga import _core, dtypes
@@ -13,7 +14,7 @@ from tiga.dtypes import DType
 from tiga.native.tensor import Tensor, from_array, full
 from tiga.tracing.traced import Shape
 
-_KINDS = {bool: "bool", int: "int", float: "float", complex: "complex"}
+_KINDS = {bool: "bool", Integral: "int", Real: "float", Complex: "complex"}
 
 
 def from_numbers(

@@ -42,11 +42,13 @@ class Tensor:
     def __init__(
         self,
         shape: Shape,
-        dtype: DType,
+        dtype: DType = dtypes.float32,
         requires_grad: bool = False,
         array: _core.Array | None = None,
         source: tuple[Operation, int] | None = None,
     ) -> None:
+        if array is None and source is None:
+            raise TypeError("make a tensor with tg.tensor, tg.empty or the like")
         if requires_grad and not dtype.is_inexact:
             raise TypeError(f"a tensor of {dtype.name} cannot require a gradient")
         self._shape = shape
@@ -119,6 +121,11 @@ class Tensor:
 
     def __bool__(self) -> bool:
         raise TypeError("a tg.Tensor has no truth value; read it with tolist()")
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise TypeError("a tensor without axes has no length")
+        return self._shape[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
         given = self._dtype, self._shape, self._values().numbers(), self._requires_grad
@@ -214,7 +221,8 @@ class Tensor:
     __pow__, __rpow__ = _operator("pow"), _operator("pow", True)
     __and__, __or__ = _operator("and"), _operator("or")
     __lt__, __le__, __gt__, __ge__ = (_operator(name) for name in ("lt", "le", "gt", "ge"))
-    __ne__ = _operator("ne")  # type: ignore[assignment]
+    __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
+    __hash__ = object.__hash__
 
     def __neg__(self) -> Tensor:
         return lifting.arithmetic("neg", self)

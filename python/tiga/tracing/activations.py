@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from tiga.tracing.elementwise import Unary, erf, exp, expm1, log1p, tanh, where, zero_beside
+from tiga.tracing.promotion import reshaped
 from tiga.tracing.traced import (
     HALF,
     ONE,
@@ -28,6 +29,14 @@ def relu(x: Traced) -> Traced:
 @traces("leaky_relu")
 def leaky_relu(x: Traced, negative_slope: Any = 0.01) -> Traced:
     return where(x > ZERO, x, x * negative_slope)
+
+
+@traces("prelu")
+def prelu(x: Traced, weight: Any) -> Traced:
+    """A weight for each channel stands against axis 1."""
+    slopes = operand(weight)
+    item = (slopes.item[0], *[1] * (x.ndim - 2)) if math.prod(slopes.item) > 1 else ()
+    return leaky_relu(x, reshaped(slopes, item))
 
 
 @traces("hardtanh")
@@ -84,6 +93,7 @@ traces("hardsigmoid")(lambda x: relu6(x + THREE) / SIX)
 traces("hardswish")(lambda x: x * relu6(x + THREE) / SIX)
 traces("silu")(lambda x: x * sigmoid(x))
 traces("mish")(lambda x: x * tanh(softplus(x)))
+traces("tanhshrink")(lambda x: x - tanh(x))
 traces("softsign")(lambda x: x / (ONE + abs(x)))
 traces("celu")(lambda x, alpha=ONE: elu(x / alpha) * alpha)
 traces("selu")(lambda x: Literal(1.0507009873554805) * elu(x, Literal(1.6732632423543772)))

@@ -16,7 +16,17 @@ from tiga.tracing.promotion import (
     reshaped,
     result_dtype,
 )
-from tiga.tracing.traced import ROWS, Shape, Traced, Untraceable, node, operand, pair, traces
+from tiga.tracing.traced import (
+    ROWS,
+    Shape,
+    Traced,
+    Untraceable,
+    current,
+    node,
+    operand,
+    pair,
+    traces,
+)
 
 
 def axis_number(dim: Any, ndim: int) -> int:
@@ -203,6 +213,10 @@ def _taken(x: Traced, axis: int, positions: Sequence[int]) -> Traced:
 
 @traces("getitem")
 def getitem(x: Any, index: Any) -> Traced:
+    if type(x) is Traced and x.op == "values" and type(index) is int:
+        if index not in (0, -2):
+            raise Untraceable("the indices of max or min")
+        return x.args[0]
     entries = list(index) if isinstance(index, tuple) else [index]
     plain = (slice, int, type(None), type(Ellipsis))
     is_list = [isinstance(entry, list) and all(type(n) is int for n in entry) for entry in entries]
@@ -238,6 +252,16 @@ def flip(x: Traced, *dims: Any) -> Traced:
     for dim in listed(dims):
         axis = item_axis(x, dim, "flip")
         x = _taken(x, axis, range(x.item[axis])[::-1])
+    return x
+
+
+@traces("repeat")
+def repeat(x: Traced, *counts: Any) -> Traced:
+    counts = listed(counts)
+    if current().family.name != "Torch" or len(counts) != x.ndim or (x.rows and counts[0] != 1):
+        raise Untraceable("this repeat")
+    for axis, count in enumerate(counts[x.rows :]):
+        x = _taken(x, axis, []) if count < 1 else joined([x] * count, axis)
     return x
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -34,6 +35,13 @@ from tiga.tracing.traced import (
 
 Unary = Callable[[Any], Traced]
 Binary = Callable[[Any, Any], Traced]
+
+_LARGEST = {
+    "float16": (2 - 2**-10) * 2.0**15,
+    "bfloat16": (2 - 2**-7) * 2.0**127,
+    "float32": (2 - 2**-23) * 2.0**127,
+    "float64": sys.float_info.max,
+}
 
 
 def zero_beside(x: Traced) -> Traced:
@@ -286,6 +294,26 @@ def clamp(x: Any, min: Any = None, max: Any = None) -> Traced:
     return result
 
 
+@traces("nan_to_num")
+def nan_to_num(x: Traced, nan: Any = ZERO, posinf: Any = None, neginf: Any = None) -> Traced:
+    if x.element.kind != "float":
+        raise Untraceable(f"nan_to_num of {x.element.name}")
+    largest = _LARGEST[x.element.name]
+    result = where(x == Literal(math.inf), Literal(largest) if posinf is None else posinf, x)
+    result = where(x == Literal(-math.inf), Literal(-largest) if neginf is None else neginf, result)
+    return where(isnan(x), ZERO if nan is None else nan, result)
+
+
+@traces("logaddexp")
+def logaddexp(x: Any, y: Any) -> Traced:
+    top = detach(maximum(x, y))
+    shift = where(isfinite(top), top, ZERO)
+    near = sub(x, shift), sub(y, shift)
+    return shift + log1p(expm1(maximum(*near)) + exp(minimum(*near)))
+
+
+traces("atanh", "arctanh")(lambda x: (log1p(x) - log1p(-x)) * HALF)
+traces("logit")(lambda x: log(x / (ONE - x)))
 traces("clamp_min")(lambda x, min: clamp(x, min, None))
 traces("clamp_max")(lambda x, max: clamp(x, None, max))
 

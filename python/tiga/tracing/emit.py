@@ -118,6 +118,8 @@ class _Emitter:
             )
         if op == "apply":
             return self.apply(value)
+        if op == "values":
+            return scope[value.args[0]]
         if op == "result":
             return scope[value.args[0]][given["index"]]
         if op == "gf.in_degree":

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from tiga import dtypes
-from tiga.tracing.axes import axis_number, item_axis, joined, listed, permute, sliced
+from tiga.tracing.axes import axis_number, item_axis, joined, listed, permute, sliced, squeeze
 from tiga.tracing.elementwise import (
     absolute,
     clamp,
@@ -91,7 +92,12 @@ least = traces("amin")(_fold("min"))
 def _extreme(name: str, of_axis: Callable[..., Traced], of_two: Callable[..., Traced]) -> None:
     def function(x: Any, dim: Any = None, keepdim: bool = False) -> Traced:
         is_axis = dim is None or isinstance(dim, int | Sequence)
-        return of_axis(x, dim, keepdim) if is_axis else of_two(x, dim)
+        if not is_axis:
+            return of_two(x, dim)
+        result = of_axis(x, dim, keepdim)
+        if dim is None or current().family.name != "Torch":
+            return result
+        return node("values", [result])  # Torch gives a pair, whose first is `[0]` or `.values`
 
     traces(name)(function)
 
@@ -109,6 +115,26 @@ def _count(x: Traced, dim: Any) -> Any:
 @traces("mean")
 def mean(x: Traced, dim: Any = None, keepdim: bool = False) -> Traced:
     return div(total(x, dim, keepdim), _count(x, dim))
+
+
+@traces("var")
+def var(x: Traced, dim: Any = None, *, correction: int = 1, keepdim: bool = False) -> Traced:
+    if current().family.name != "Torch":
+        raise Untraceable("var or std, whose default differs between libraries,")
+    squares = total(square(absolute(x - mean(x, dim, True))), dim, keepdim)
+    return div(squares, _count(x, dim) - correction)
+
+
+traces("std")(lambda x, dim=None, **options: root_or_zero(var(x, dim, **options)))
+
+
+@traces("prod")
+def prod(x: Traced, dim: Any = None, keepdim: bool = False) -> Traced:
+    if not isinstance(dim, int):
+        raise Untraceable("prod over several axes")
+    axis = item_axis(x, dim, "prod")
+    product = functools.reduce(mul, (sliced(x, axis, at, at + 1) for at in range(x.item[axis])))
+    return product if keepdim else squeeze(product, dim)
 
 
 @traces("norm", "vector_norm")
@@ -241,3 +267,27 @@ def linear(x: Any, weight: Any, bias: Any = None) -> Traced:
         raise Untraceable("linear with a field as its weight")
     result = matmul(x, permute(matrix, range(matrix.ndim)[::-1]))
     return result if bias is None else result + bias
+
+
+@traces("einsum")
+def einsum(equation: str, *tensors: Any) -> Traced:
+    """The operands are lined up on all of the letters, multiplied, and summed."""
+    values = [operand(tensor) for tensor in listed(tensors)]
+    given, arrow, kept = equation.replace(" ", "").partition("->")
+    terms = given.split(",")
+    if not arrow or "." in equation or any(len(set(term)) != len(term) for term in (*terms, kept)):
+        raise Untraceable("this form of einsum")
+    if [len(term) for term in terms] != [value.ndim for value in values] or set(kept) - set(given):
+        raise ValueError(f"{equation!r} does not fit the shapes {[each.shape for each in values]}")
+    rows = kept[:1] if any(value.rows for value in values) else ""
+    for term, value in zip(terms, values, strict=True):
+        if (term[0] != rows) if value.rows else (rows and rows in term):
+            raise Untraceable("an einsum along the leading axis")
+    summed = sorted(set("".join(terms)) - set(kept))
+    letters = [*kept[len(rows) :], *summed]
+    factors = []
+    for term, value in zip(terms, values, strict=True):
+        order = [term.index(letter) for letter in (*rows, *letters) if letter in term]
+        extents = dict(zip(term[value.rows :], value.item, strict=True))
+        factors.append(reshaped(permute(value, order), tuple(extents.get(x, 1) for x in letters)))
+    return total(functools.reduce(mul, factors), range(-len(summed), 0))

@@ -90,9 +90,12 @@ def call(name: str, *args: Any, **kwargs: Any) -> Any:
     if function is None:
         raise Untraceable(name)
     kwargs = {_KEYWORDS.get(key, key): value for key, value in kwargs.items()}
-    for unused in ("out", "dtype", "_stacklevel", "inplace"):
-        if name != "to" and (unused == "_stacklevel" or not kwargs.get(unused)):
+    kwargs.pop("_stacklevel", None)
+    for unused in ("out", "inplace"):
+        if kwargs.get(unused) is None or kwargs[unused] is False:
             kwargs.pop(unused, None)
+    if name != "to" and args and (dtype := kwargs.pop("dtype", None)) is not None:
+        args = FUNCTIONS["to"](operand(args[0]), dtype), *args[1:]
     try:
         return function(*args, **kwargs)
     except TypeError:
@@ -348,7 +351,7 @@ class Trace:
 
     def tensor(self, value: Any, space: str = "", read: str | None = None) -> Traced:
         """A new input: one item, or with a `space` the items along the leading axis."""
-        family = family_of(value, "what a traced value is combined with")
+        family = family_of(value, "a message or an operand that is not a number")
         element = family.check(value, "a tensor parameter")
         item = tuple(value.shape[1:] if space else value.shape)
         if family is not self.family:
@@ -397,6 +400,8 @@ def operand(value: Any) -> Traced:
         return traced
     if kind in _NUMBER_DTYPES:
         return current().number(value)
+    if value is ROWS:
+        ROWS.__index__()
     if kind is Literal:
         return constant(float(value), dtypes.float64, weak=True)
     if isinstance(value, complex):
