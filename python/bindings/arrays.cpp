@@ -116,8 +116,8 @@ Strided to_strided(py::handle value) {
 }
 
 void bind_arrays(py::module_& module) {
-  py::classh<Strided>(module, "Array", py::buffer_protocol())
-      .def(py::init([](const py::object& value) { return to_strided(value); }))
+  bind_class<Strided>(module, "Array", py::buffer_protocol())
+      .def_static("view", to_strided)
       .def_static("of", from_numbers)
       .def_buffer(to_buffer)
       .def_property_readonly("part_dtype",

@@ -1,7 +1,6 @@
 #pragma once
 
-// What the files of the module `tiga._core` share. Its classes are bound with py::classh, which
-// refuses an object that was made without its constructor.
+// What the files of the module `tiga._core` share.
 
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -31,6 +30,16 @@ void release_in_python(FunctionRef<void()> release);
 Strided to_strided(py::handle value);
 
 DType to_dtype(const std::string& name);
+
+/// A class whose objects come from functions only. With a constructor, Python's `__new__` would
+/// give an object that has not been constructed.
+template <class T, class... Options>
+py::class_<T> bind_class(py::module_& module, const char* name, const Options&... options) {
+  const auto seal = [](PyHeapTypeObject* type) {
+    type->ht_type.tp_flags |= Py_TPFLAGS_DISALLOW_INSTANTIATION;
+  };
+  return {module, name, py::custom_type_setup(seal), options...};
+}
 
 void bind_arrays(py::module_& module);
 void bind_programs(py::module_& module);

@@ -101,7 +101,7 @@ py::list run(Runnable& runnable, const py::list& values, bool as_capsules) {
 }
 
 void bind_graph(py::module_& module) {
-  py::classh<Graph>(module, "Graph")
+  bind_class<Graph>(module, "Graph")
       .def_static("from_csr",
                   [](const Strided& starts, const Strided& ids, Count sources) {
                     return made_of(
@@ -173,7 +173,7 @@ void bind_graph(py::module_& module) {
 void bind_graphs(py::module_& module) {
   bind_graph(module);
 
-  py::classh<Schedule>(module, "Schedule")
+  bind_class<Schedule>(module, "Schedule")
       .def_readonly("operation", &Schedule::operation)
       .def_readonly("source_line", &Schedule::source_line)
       .def_readonly("traversal", &Schedule::traversal)
@@ -186,13 +186,13 @@ void bind_graphs(py::module_& module) {
         return result_in_runtime([&](Runtime&) { return schedule.code(kinds.at(kind)); });
       });
 
-  py::classh<Description>(module, "Description")
+  bind_class<Description>(module, "Description")
       .def_readonly("tasks", &Description::tasks)
       .def_readonly("kernels", &Description::kernels)
       .def("program", [](const Description& description) { return description.program(); });
 
-  py::classh<Runnable>(module, "Executable")
-      .def(py::init(&plan))
+  bind_class<Runnable>(module, "Executable")
+      .def_static("plan", plan)
       .def("run", run)
       .def("backend", [](const Runnable& runnable) { return runnable.executable.backend(); })
       .def("description",

@@ -13,9 +13,9 @@ namespace {
 std::mutex runtime_mutex;
 std::atomic<int> chosen_threads = 0;
 
-void translate(std::exception_ptr thrown) { // NOLINT(performance-unnecessary-value-param)
+void translate(std::exception_ptr thrown) {
   try {
-    std::rethrow_exception(thrown);
+    std::rethrow_exception(std::move(thrown));
   } catch (const Error& error) {
     // A message can quote bytes of a file.
     const auto message = py::reinterpret_steal<py::object>(

@@ -141,7 +141,7 @@ std::string reducer_text(const Program& program, const std::string& name) {
 } // namespace
 
 void bind_programs(py::module_& module) {
-  py::classh<Program>(module, "Program")
+  bind_class<Program>(module, "Program")
       .def_static("parse", &Program::parse)
       .def("text", &Program::text)
       .def("text_without_lines",
@@ -161,8 +161,8 @@ void bind_programs(py::module_& module) {
         return std::tuple(forward, backward, joint);
       });
 
-  py::classh<Recorder>(module, "Recorder")
-      .def(py::init<>())
+  bind_class<Recorder>(module, "Recorder")
+      .def_static("start", [] { return Recorder(); })
       .def("input",
            [](Recorder& recorder, const std::string& name, const std::string& dtype,
               const Shape& shape, const std::string& space) {

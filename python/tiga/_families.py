@@ -26,7 +26,7 @@ class Family(abc.ABC):
 
     def array(self, value: Any) -> _core.Array:
         """The inverse of `wrap`."""
-        return _core.Array(value)
+        return _core.Array.view(value)
 
     @abc.abstractmethod
     def run(self, site: Site, function: Function, values: list[Any]) -> list[Any]:

@@ -110,7 +110,7 @@ class Site:
     def plan(self, function: Function, interpreted: bool = False) -> _core.Executable:
         entry = self._executables.get((function, interpreted))
         if entry is None:
-            executable = _core.Executable(
+            executable = _core.Executable.plan(
                 function.program,
                 self.graphs,
                 self.extents,

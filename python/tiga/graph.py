@@ -278,5 +278,5 @@ class Graph:
 def _unpickled(
     src: bytes, dst: bytes, sources: int, rows: int, dtype: DType, order_is_open: bool
 ) -> Graph:
-    from_ids, to_ids = (_core.Array(memoryview(ids).cast("q")) for ids in (src, dst))
+    from_ids, to_ids = (_core.Array.view(memoryview(ids).cast("q")) for ids in (src, dst))
     return Graph(_core.Graph.from_coo(from_ids, to_ids, sources, rows), dtype, None, order_is_open)

@@ -78,23 +78,24 @@ Value Pullback::find_or_zero(ir::ValueId value) const {
 }
 
 void Pullback::sweep(const ir::Region& region) {
-  for (auto op = region.ops.rbegin(); op != region.ops.rend(); ++op) {
+  for (auto position = std::ssize(region.ops) - 1; position >= 0; --position) {
+    const ir::Op& op = region.ops[position];
     const auto reached = std::ranges::find_if(
-        op->results, [&](ir::ValueId result) { return find(result).has_value(); });
-    if (reached == op->results.end()) {
+        op.results, [&](ir::ValueId result) { return find(result).has_value(); });
+    if (reached == op.results.end()) {
       continue;
     }
-    const ir::Recorder::Attribution made_for(replay_[*reached].recorder(), *op);
-    if (op->is_field_read()) {
-      accumulate({op->operands[0], ir::access_of(*op)}, find_or_zero(*reached));
-    } else if (op->is_tensor_op()) {
-      pull_tensor_op(*op, find_or_zero(*reached));
-    } else if (op->kind == OpKind::apply) {
-      pull_apply(*op);
-    } else if (op->kind == OpKind::all_reduce && op->attributes.fold() == Fold::sum) {
-      pull_all_reduce(*op);
+    const ir::Recorder::Attribution made_for(replay_[*reached].recorder(), op);
+    if (op.is_field_read()) {
+      accumulate({op.operands[0], ir::access_of(op)}, find_or_zero(*reached));
+    } else if (op.is_tensor_op()) {
+      pull_tensor_op(op, find_or_zero(*reached));
+    } else if (op.kind == OpKind::apply) {
+      pull_apply(op);
+    } else if (op.kind == OpKind::all_reduce && op.attributes.fold() == Fold::sum) {
+      pull_all_reduce(op);
     } else {
-      reject("{}: this version cannot differentiate it", ir::describe(*op));
+      reject("{}: this version cannot differentiate it", ir::describe(op));
     }
   }
 }

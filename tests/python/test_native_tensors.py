@@ -192,7 +192,11 @@ X, N = tg.tensor([[1.0, 2.0], [3.0, 4.0]]), tg.tensor([1, 0])
         (ValueError, "does not fit int32", lambda: tg.tensor([2**31], dtype=tg.int32)),
         (TypeError, "cannot require", lambda: tg.tensor([1], requires_grad=True)),
         (TypeError, "tg.tensor", lambda: tg.Tensor([1.0])),
-        (ValueError, "uninitialized", lambda: tg._core.Array.__new__(tg._core.Array).copy()),
+        (
+            TypeError,
+            "cannot create|not safe",
+            lambda: tg._core.Array.__new__(tg._core.Array).copy(),
+        ),
         (TypeError, "tg.DType", lambda: tg.empty(2, dtype=None)),
         (ValueError, "negative", lambda: tg.empty(-1)),
         (ValueError, "MiB", lambda: tg.empty(2**50)),

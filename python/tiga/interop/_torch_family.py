@@ -74,7 +74,7 @@ class _Torch(Family):
         return _from_capsule(array.capsule(False))
 
     def array(self, value: Any) -> _core.Array:
-        return _core.Array(_capsule(value))
+        return _core.Array.view(_capsule(value))
 
     def check(self, value: Any, what: str) -> dtypes.DType:
         if not value.is_cpu:

@@ -60,7 +60,7 @@ def segment_sum(tensor: Tensor, index: Tensor, num_segments: int) -> Tensor:
 def _running_sum(dtype: dtypes.DType, item: Shape, reverse: bool) -> Function:
     is_complex = dtype.kind == "complex"
     check_item(item, "the tensor")
-    recorder = _core.Recorder()
+    recorder = _core.Recorder.start()
     relation = recorder.relation(GRAPH, SPACES)
     terms = recorder.input("terms", dtypes.part_of(dtype).name, item + (2,) * is_complex, SPACES[2])
     sums = recorder.running_sum(relation, terms, reverse, ("cumsum", 0))

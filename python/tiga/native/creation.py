@@ -128,4 +128,4 @@ def from_dlpack(value: Any, *, requires_grad: bool = False) -> Tensor:
             value = value.__dlpack__()
     if type(value).__name__ != "PyCapsule":
         raise TypeError(f"a {type(value).__name__} has no __dlpack__ and is not a capsule")
-    return from_array(_core.Array(value), requires_grad)
+    return from_array(_core.Array.view(value), requires_grad)

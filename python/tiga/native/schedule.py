@@ -71,7 +71,7 @@ _programs: dict[tuple[tuple[_Inlined, ...], tuple[tuple[int, int], ...]], Functi
 def _fused_function(calls: tuple[_Inlined, ...], outputs: tuple[tuple[int, int], ...]) -> Function:
     if (calls, outputs) in _programs:
         return _programs[calls, outputs]
-    recorder = _core.Recorder()
+    recorder = _core.Recorder.start()
     relations: dict[int, int] = {}
     recorded: dict[Any, int | None] = {None: None}
     is_complex = []

@@ -39,7 +39,7 @@ class Emitted(NamedTuple):
 
 class _Emitter:
     def __init__(self, has_graph: bool) -> None:
-        self.recorder = _core.Recorder()
+        self.recorder = _core.Recorder.start()
         self.relation = self.recorder.relation(GRAPH, SPACES) if has_graph else -1
         self.leaves: list[Traced] = []
         self.outer: dict[Traced, Any] = {}
