@@ -161,4 +161,5 @@ def report(finding: AnalysisFinding, history: History, provider: str) -> None:
     history.note(finding, provider)
     if finding not in _reported:
         _reported.add(finding)
-        warnings.warn(finding.message, EagerFallbackWarning, stacklevel=5)
+        file, _, line = str(finding.source_location).rpartition(":")
+        warnings.warn_explicit(finding.message, EagerFallbackWarning, file, int(line))

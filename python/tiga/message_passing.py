@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -14,6 +13,7 @@ from tiga._families import Family, find_family
 from tiga._function import Site, site_of
 from tiga.graph import Graph
 from tiga.inspection import History, Kernel
+from tiga.interop._dynamo import graph_break
 from tiga.reducers import Reducer
 from tiga.tracing.emit import emitted
 from tiga.tracing.traced import Trace, Traced, Untraceable
@@ -93,7 +93,7 @@ class MessagePassing(Kernel):
         **params: Any,
     ) -> Any:
         """Gives arrays of the fields' kind, with a row for each destination."""
-        return _unseen_by_torch(_call)(self, graph, src, dst, edge, ndata, params)
+        return _call(self, graph, src, dst, edge, ndata, params)
 
     def reference(
         self,
@@ -148,16 +148,7 @@ class MessagePassing(Kernel):
         site.plan(function)
         history.note(function, function.planned)
 
-        def run() -> Any:
-            return traced.family.finished(traced.run(site, history))
-
-        return lambda: _unseen_by_torch(run)()
-
-
-def _unseen_by_torch(function: Callable[..., Any]) -> Any:
-    """Under `torch.compile`, a call of the result is a graph break."""
-    torch = sys.modules.get("torch")
-    return torch.compiler.disable(function) if torch and torch.compiler.is_compiling() else function
+        return graph_break(lambda: traced.family.finished(traced.run(site, history)))
 
 
 def _reducer_of(kernel: MessagePassing) -> Reducer:
@@ -208,6 +199,7 @@ def trace_whole(
         raise error.cause from None
 
 
+@graph_break
 def _call(
     kernel: MessagePassing,
     graph: Graph,

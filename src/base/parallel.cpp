@@ -5,6 +5,7 @@
 #include <exception>
 #include <mutex>
 
+#include <dlfcn.h>
 #include <omp.h>
 #include <pthread.h>
 
@@ -15,12 +16,19 @@ namespace {
 
 thread_local int scoped_threads = 1;
 
-/// libgomp's workers do not survive fork(), and a child that waits for them hangs.
-void release_pool_before_forks() {
-  static std::once_flag registered;
-  std::call_once(registered, [] {
-    pthread_atfork([] { omp_pause_resource_all(omp_pause_hard); }, nullptr, nullptr);
-  });
+/// libgomp's workers do not survive fork(), and a child that waits for them hangs. So they are
+/// released before a fork. The libgomp that older versions of Torch bring cannot do that, which is
+/// why the function is looked up; a child then works on one thread.
+bool workers_are_lost = false;
+
+[[gnu::constructor]] void prepare_for_forks() {
+  static const auto release = reinterpret_cast<decltype(&omp_pause_resource_all)>(
+      dlsym(RTLD_DEFAULT, "omp_pause_resource_all"));
+  if (release != nullptr) {
+    pthread_atfork([] { release(omp_pause_hard); }, nullptr, nullptr);
+  } else {
+    pthread_atfork(nullptr, nullptr, [] { workers_are_lost = true; });
+  }
 }
 
 } // namespace
@@ -44,13 +52,12 @@ int openmp_threads() {
 void parallel_for(std::int64_t tasks, FunctionRef<void(std::int64_t, int)> body) {
   const int threads = thread_count();
   const ThreadScope nested_loops_are_serial(1);
-  if (threads == 1 || tasks <= 1) {
+  if (threads == 1 || tasks <= 1 || workers_are_lost) {
     for (std::int64_t task = 0; task < tasks; ++task) {
       body(task, 0);
     }
     return;
   }
-  release_pool_before_forks();
   std::atomic<std::int64_t> next = 0;
   std::mutex failure_mutex;
   std::int64_t failed_task = tasks;

@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 from conftest import PREFIX, ROOT, launcher, run
+from test_process import BASE, FORK, PRELUDE
 
 
 def check_installation(folder, requirement):
@@ -39,9 +40,9 @@ def test_wheel(tmp_path):
     # The same build serves another version of Torch than the other tests have.
     python = tmp_path / "environment" / "bin" / "python"
     run([PREFIX / "bin" / "uv", "pip", "install", "--python", python, "torch==2.5.1"], check=True)
-    assert run([python, ROOT / "examples" / "first_program.py"]).stdout.startswith(
-        "[29.0, 4.0, 24.0]\n[2.5"
-    )
+    done = run([python, ROOT / "examples" / "first_program.py"])
+    assert done.stdout.startswith("[29.0, 4.0, 24.0]\n[2.5, 0.25, 1.0]"), done.stderr
+    assert run([python, "-c", f"import torch{PRELUDE}{FORK}"]).stdout == f"0 {BASE}\n"
 
 
 def test_git_url(tmp_path):

@@ -25,6 +25,19 @@ def peak():
     return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
 """
 BASE = "[11.0, 8.0, 17.0]"
+FORK = """
+import torch
+torch.set_num_threads(3)
+graph, x = tg.Graph.regular(100_000, 2), torch.ones(100_000, 8)
+w = torch.ones(200_000)
+x.exp().sum()
+threads = len(os.listdir("/proc/self/task"))
+assert weighted(graph, x, w).sum() == 1_600_000
+assert len(os.listdir("/proc/self/task")) == threads
+if os.fork() == 0:
+    os._exit(int(weighted(graph, x[:, :3], w)[-1].tolist() != [2, 2, 2]))
+print(os.wait()[1], base_case())
+"""
 
 
 def test_it_needs_no_other_library(python):
@@ -47,20 +60,7 @@ def test_halves_without_their_instructions(python):
 
 @pytest.mark.parametrize("first", ["torch", "tiga"])
 def test_it_shares_torchs_threads_and_survives_a_fork(python, first):
-    script = """
-import torch
-torch.set_num_threads(3)
-graph, x = tg.Graph.regular(100_000, 2), torch.ones(100_000, 8)
-w = torch.ones(200_000)
-x.exp().sum()
-threads = len(os.listdir("/proc/self/task"))
-assert weighted(graph, x, w).sum() == 1_600_000
-assert len(os.listdir("/proc/self/task")) == threads
-if os.fork() == 0:
-    os._exit(int(weighted(graph, x[:, :3], w).sum() != 600_000))
-print(os.wait()[1], base_case())
-"""
-    assert python(f"import {first}" + PRELUDE + script) == f"0 {BASE}"
+    assert python(f"import {first}" + PRELUDE + FORK) == f"0 {BASE}"
 
 
 def test_processes_share_a_cache_that_may_be_damaged(python, tmp_path):

@@ -133,6 +133,8 @@ def test_torch_compile_around_graph_building_and_a_prepared_call():
     prepared = Weighted().prepare(graph=base_graph(), ndata={"x": x}, edge={"w": w.detach()})
     loss = torch.compile(lambda: (prepared() * 2).sum(), backend="aot_eager")()
     assert grad(loss, x)[0].tolist() == [14, 20, 6]
+    torch.compile(lambda: prepared().sum().backward(), backend="aot_eager")()
+    assert x.grad.tolist() == [7, 10, 3]
 
 
 def test_torch_compile_of_a_registered_operator(full):

@@ -11,6 +11,7 @@ from torch.utils.dlpack import to_dlpack
 from tiga import _core, dtypes
 from tiga._families import Family
 from tiga._function import Function, Site
+from tiga.interop._dynamo import graph_break
 
 _Tensor = torch.Tensor
 _from_capsule = torch.utils.dlpack.from_dlpack
@@ -45,6 +46,7 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
         return tuple(outputs)
 
     @staticmethod
+    @graph_break
     def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
         site, function, wanted, numbers = ctx.call
         tensors = ctx.saved_tensors
