@@ -22,19 +22,15 @@ Graph made_of(FunctionRef<Csr()> make) {
 }
 
 /// A copy with one axis, so that nobody can change the graph through it.
-template <class T> Strided copied(std::span<const T> numbers, DType dtype) {
+template <class T> Strided copied(const Array<T>& numbers, DType dtype = DType::int64) {
   return Strided::of(result_in_runtime([&](Runtime&) {
-    Tensor copy(dtype, {std::ssize(numbers)});
+    Tensor copy(dtype, {numbers.size()});
     with_type(dtype, [&]<class To> {
       std::ranges::transform(numbers, copy.values<To>().begin(),
                              [](T number) { return static_cast<To>(number); });
     });
     return copy;
   }));
-}
-
-template <class T> Strided copied(const Array<T>& numbers, DType dtype = DType::int64) {
-  return copied(std::span<const T>(numbers), dtype);
 }
 
 Strided edge_ids(const Graph& graph) {
@@ -45,6 +41,19 @@ Strided edge_ids(const Graph& graph) {
   const Tensor positions(DType::int64, {graph.edges()});
   std::iota(positions.values<std::int64_t>().begin(), positions.values<std::int64_t>().end(), 0);
   return Strided::of(positions);
+}
+
+/// The ids of the sources and of the destinations, and the weights. They are the graph's own.
+auto labels(const Graph& graph) {
+  const auto view = []<class T>(const Array<T>& numbers, DType dtype) {
+    Strided array = Strided::of(Tensor(dtype, {numbers.size()}, numbers.buffer()));
+    array.read_only = true;
+    return array;
+  };
+  const partition::LocalGraph& local = graph.state()->prepared.local();
+  return std::tuple(
+      view(local.sources.ids(), DType::int64), view(local.destinations.ids(), DType::int64),
+      local.weights ? std::optional(view(*local.weights, DType::float64)) : std::nullopt);
 }
 
 Graph read(const std::string& name, const std::string& format, bool as_matrix, bool undirected,
@@ -151,14 +160,7 @@ void bind_graph(py::module_& module) {
              return std::pair(copied(sources), copied(rows));
            })
       .def("edge_ids", edge_ids)
-      .def("ids", [](const Graph& graph) { return copied(graph.owned_ids(), DType::int64); })
-      .def("weights",
-           [](const Graph& graph) {
-             const std::optional<Tensor> weights = graph.weights();
-             return weights
-                        ? std::optional(copied<double>(weights->values<double>(), DType::float64))
-                        : std::nullopt;
-           })
+      .def("labels", labels)
       .def("warnings", [](const Graph& graph) { return graph.origin().warnings; })
       .def("degree_bounds", [](const Graph& graph) { return graph::degree_bounds(csr_of(graph)); })
       .def("degree_histogram",

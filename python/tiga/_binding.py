@@ -24,15 +24,19 @@ class Fields:
     """The fields of a role, as attributes. Each is made from its name when it is first read."""
 
     def __init__(self, role: str, makers: Mapping[str, Callable[[], Any]]) -> None:
-        self.__role = role
-        self.__makers = makers
+        self.__dict__["__of"] = role, makers
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_Fields__") or name not in self.__makers:
-            bound = ", ".join(self.__makers) or "none"
-            raise AttributeError(f"{self.__role} has no field {name!r}; its fields are: {bound}")
-        value = self.__dict__[name] = self.__makers[name]()
+        role, makers = self.__dict__["__of"]
+        if name not in makers:
+            raise AttributeError(
+                f"{role} has no field {name!r}; its fields are: {', '.join(makers) or 'none'}"
+            )
+        value = self.__dict__[name] = makers[name]()
         return value
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"the field {name!r} cannot be assigned to; use a local variable")
 
     __getitem__ = __getattr__
 

@@ -35,14 +35,13 @@ def _seed(output: Tensor, given: Tensor | None) -> Tensor:
     return given
 
 
-def _mark_saved(operation: Operation, checkpoint: Checkpoint) -> None:
+def _mark_saved(operation: Operation, gradient: Tensor, checkpoint: Checkpoint) -> None:
     """Recomputing within a fused kernel is cheaper than storing, but a pass over a graph is not."""
-    for value in operation.inputs:
-        if isinstance(value, Tensor) and value._source and checkpoint != "recompute":
+    for value in set(operands_of(gradient)):
+        if value._source and any(value is each for each in operation.inputs):
             maker = value._source[0]
-            value._saved |= checkpoint == "save" or (
-                isinstance(maker, Call) and bool(maker.site.graphs)
-            )
+            is_kernel = isinstance(maker, Call) and bool(maker.site.graphs)
+            value._saved |= checkpoint == "save" or (checkpoint == "auto" and is_kernel)
 
 
 def _cotangents(
@@ -62,9 +61,9 @@ def _cotangents(
             for ref in operation.outputs
         ]
         if any(wanted) and any(each is not None for each in given):
-            _mark_saved(operation, checkpoint)
             targets = [value for value, flag in zip(operation.inputs, wanted, strict=True) if flag]
             for target, part in zip(targets, operation.pull_back(given, wanted), strict=True):
+                _mark_saved(operation, part, checkpoint)
                 cotangents[target] = cotangents[target] + part if target in cotangents else part
     return cotangents
 

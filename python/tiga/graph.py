@@ -70,13 +70,14 @@ class Graph:
         self._core = core
         self._counts = core.counts()
         self._site = site_of(core)
+        self._labels = core.labels()  # the ids of the two ends, and any weights
         self._index_dtype = index_dtype if self._counts[2] < 1 << 31 else dtypes.int64
         self._family = family or native_family()  # of the result of a call without fields
         self._order_is_open = order_is_open  # whether edge fields could be in either of two orders
 
     def __reduce__(self) -> tuple[Any, ...]:
-        ends = [bytes(memoryview(array)) for array in self._core.endpoints()]
-        return _unpickled, (*ends, *self._counts[:2], self._index_dtype, self._order_is_open)
+        ends, labels = _as_bytes(self._core.endpoints()), _as_bytes(self._labels)
+        return _unpickled, (ends, labels, self._index_dtype, self._order_is_open)
 
     def __deepcopy__(self, memo: object) -> Graph:
         return self
@@ -203,7 +204,10 @@ class Graph:
 
     def transpose(self) -> Graph:
         """The same edges with their ends swapped. One edge field serves both graphs."""
-        return Graph(self._core.transposed(), self._index_dtype, self._family, self._order_is_open)
+        graph = Graph(self._core.transposed(), self._index_dtype, self._family, self._order_is_open)
+        source_ids, ids, weights = self._labels
+        graph._labels = ids, source_ids, weights
+        return graph
 
     @property
     def schema(self) -> GraphSchema:
@@ -228,7 +232,7 @@ class Graph:
     @property
     def ids(self) -> Tensor:
         """The id that each destination has in the graph's file, or else its number."""
-        ids = self._core.ids()
+        ids = self._labels[1]
         if self._counts[1] and memoryview(ids)[-1] < 0:
             raise OverflowError("the graph has ids of 2^63 or more, which do not fit int64")
         return from_array(ids)
@@ -239,7 +243,7 @@ class Graph:
         """The fields that came with the graph: a file's float64 weights, as the edges' "weight"."""
         if role not in ("src", "dst", "edge"):
             raise ValueError(f"role is {role!r}, but must be 'src', 'dst' or 'edge'")
-        weights = self._core.weights() if role == "edge" else None
+        weights = self._labels[2] if role == "edge" else None
         return {} if weights is None else {"weight": from_array(weights, bool(requires_grad))}
 
     def degree_bounds(self) -> tuple[int, int]:
@@ -275,8 +279,16 @@ class Graph:
     __repr__ = explain
 
 
-def _unpickled(
-    src: bytes, dst: bytes, sources: int, rows: int, dtype: DType, order_is_open: bool
-) -> Graph:
-    from_ids, to_ids = (_core.Array.view(memoryview(ids).cast("q")) for ids in (src, dst))
-    return Graph(_core.Graph.from_coo(from_ids, to_ids, sources, rows), dtype, None, order_is_open)
+def _as_bytes(arrays: Sequence[_core.Array | None]) -> list[bytes | None]:
+    return [None if array is None else bytes(memoryview(array)) for array in arrays]
+
+
+def _unpickled(ends: list[bytes], labels: list[Any], dtype: DType, order_is_open: bool) -> Graph:
+    def array(data: bytes, letter: Any = "q") -> _core.Array:
+        return _core.Array.view(memoryview(data).cast(letter))
+
+    source_ids, ids = map(array, labels[:2])
+    core = _core.Graph.from_coo(array(ends[0]), array(ends[1]), source_ids.shape[0], ids.shape[0])
+    graph = Graph(core, dtype, None, order_is_open)
+    graph._labels = source_ids, ids, None if labels[2] is None else array(labels[2], "d")
+    return graph

@@ -19,13 +19,11 @@ class Pool {
 public:
   /// It is never destroyed, since buffers can be freed while the process exits.
   static Pool& shared() {
-    static Pool* const pool = [] {
-      const auto unlock = [] { shared().mutex_.unlock(); };
-      pthread_atfork([] { shared().mutex_.lock(); }, unlock, unlock);
-      return new Pool;
-    }();
+    static Pool* const pool = new Pool;
     return *pool;
   }
+
+  std::mutex& mutex() { return mutex_; }
 
   Buffer take(std::size_t size) {
     const std::scoped_lock lock(mutex_);
@@ -58,6 +56,12 @@ private:
   std::size_t bytes_ = 0;
   std::size_t most_bytes_ = machine_memory() / 16;
 };
+
+/// Handlers that are registered later lock first, so a caller can hold its own lock around ours.
+[[gnu::constructor]] void guard_pool_across_forks() {
+  const auto unlock = [] { Pool::shared().mutex().unlock(); };
+  pthread_atfork([] { Pool::shared().mutex().lock(); }, unlock, unlock);
+}
 
 } // namespace
 

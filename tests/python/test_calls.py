@@ -163,6 +163,14 @@ def test_a_traced_value_cannot_leave_its_function():
         kept[0] * 2
 
 
+def test_a_field_cannot_be_assigned_to():
+    def edge(src, dst, edge):
+        src.x += 1
+
+    with pytest.raises(AttributeError, match="'x' cannot be assigned"):
+        kernel(edge)(graph=base_graph(), ndata={"x": X})
+
+
 def test_a_long_chain_of_operations():
     def edge(src, dst, edge):
         value = src.x

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -68,7 +70,7 @@ def test_counts_that_are_left_out():
     assert counts(tg.Graph.from_coo(np.array([0]), np.array([4]), num_src=2)) == (2, 5)
     nothing = tg.Graph.from_coo(none, none)
     assert weighted(nothing, np.ones((0, 3)), np.ones(0)).shape == (0, 3)
-    assert nothing.degree_bounds() == (0, 0)
+    assert pickle.loads(pickle.dumps(nothing)).degree_bounds() == (0, 0)
 
 
 def test_edge_order_is_never_guessed():
@@ -138,6 +140,13 @@ def test_read(tmp_path):
     assert graph.ids.tolist() == [10, 20, 30, 40]
     result = weighted(graph, graph.ids.to(tg.float64), graph.fields("edge")["weight"])
     assert result.tolist() == [55, 20, 5, 0]
+    for same in (graph.transpose(), pickle.loads(pickle.dumps(graph))):
+        assert weighted(same, same.ids.to(tg.float64), same.fields("edge")["weight"]).tolist() == [
+            55,
+            20,
+            5,
+            0,
+        ]
 
     path = tmp_path / "matrix.mtx"
     path.write_text("%%MatrixMarket matrix coordinate real general\n2 3 2\n1 3 4\n2 1 5\n")

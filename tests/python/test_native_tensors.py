@@ -100,7 +100,7 @@ def test_checkpoint_policies_decide_what_is_kept():
 
     assert saved_bytes("recompute") == 0
     assert saved_bytes("auto") == saved_bytes("recompute", tg.Tensor.checkpoint) == 12
-    assert saved_bytes("save") > 24
+    assert saved_bytes("save") == 24
     assert "gf_tensor.checkpoint" in (tg.tensor([1.0]) * 2).checkpoint().mlir(verify=True)
 
 

@@ -63,6 +63,27 @@ def test_it_shares_torchs_threads_and_survives_a_fork(python, first):
     assert python(f"import {first}" + PRELUDE + FORK) == f"0 {BASE}"
 
 
+def test_a_fork_while_another_thread_is_in_a_call(python):
+    script = """
+import threading, numpy as np
+graph, x, w = tg.Graph.regular(20_000, 2), np.ones((20_000, 4)), np.ones(40_000)
+def work():
+    while not done:
+        weighted(graph, x[::-1], w)
+done = base_case() is None
+thread = threading.Thread(target=work)
+thread.start()
+for _ in range(30):
+    if os.fork() == 0:
+        os._exit(int(weighted(graph, x, w).min() != 2))
+    assert os.wait()[1] == 0
+done = True
+thread.join()
+print(base_case())
+"""
+    assert python(PRELUDE + script) == BASE
+
+
 def test_processes_share_a_cache_that_may_be_damaged(python, tmp_path):
     cache = tmp_path / "cache"
 
