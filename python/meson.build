@@ -1,5 +1,6 @@
 pybind11 = dependency('pybind11', version: '>=3.0', include_type: 'system', required: get_option('python'))
-if not pybind11.found()
+python_headers = python.dependency(include_type: 'system', required: get_option('python'))
+if not (pybind11.found() and python_headers.found())
   subdir_done()
 endif
 
@@ -15,7 +16,7 @@ python.extension_module(
     'bindings/strided.cpp',
   ),
   cpp_args: version_flag,
-  dependencies: [tiga, pybind11, python.dependency(include_type: 'system')],
+  dependencies: [tiga, pybind11, python_headers],
   override_options: ['optimization=2'],
   install: true,
   subdir: 'tiga',
