@@ -2,10 +2,13 @@
 
 #include <filesystem>
 
+#include <nlohmann/json.hpp>
+
 #include "base/clock.hpp"
 #include "base/fail.hpp"
 #include "base/memory.hpp"
-#include "launch/report.hpp"
+#include "launch/check.hpp"
+#include "launch/split_report.hpp"
 #include "launch/summary.hpp"
 #include "tiga/tiga.hpp"
 
@@ -115,6 +118,9 @@ std::string counted(std::int64_t count, std::string_view one, std::string_view m
 std::string run_command(Runtime& runtime, const Options& options,
                         const std::function<void(const std::string&)>& warn) {
   runtime.require_same("the command or its options", options.agreement);
+  if (options.command == Command::check) {
+    return check(runtime, options);
+  }
   check_outputs(runtime, options);
 
   Costs costs;
@@ -123,9 +129,24 @@ std::string run_command(Runtime& runtime, const Options& options,
   costs.load_seconds = now() - began;
   std::ranges::for_each(graph.origin().warnings, warn);
 
+  const auto write = [&](const std::string& name, const Tensor& result) {
+    if (!options.output.empty()) {
+      const double writing = now();
+      write_results(graph, options.output, {{name, result}});
+      costs.write_seconds = now() - writing;
+    }
+  };
   std::string summary;
+  Json figures = Json::object();
   if (options.command == Command::info) {
     summary = describe(runtime, graph);
+  } else if (options.command == Command::partition) {
+    const double splitting = now();
+    const Split split = graph.split(options.parts, options.partition);
+    costs.program.compute_seconds = now() - splitting;
+    figures = figures_of(split, options.features.value_or(1) * size_of(options.dtype));
+    summary = describe_split(figures);
+    write("part", split.owners);
   } else {
     const bool ranks = options.command == Command::pagerank;
     const std::string name = ranks ? "rank" : "x";
@@ -138,11 +159,7 @@ std::string run_command(Runtime& runtime, const Options& options,
                           counted(runtime.size(), "rank", "ranks"),
                           counted(runtime.threads(), "thread", "threads")) +
               top_of(runtime, graph, name, result);
-    if (!options.output.empty()) {
-      const double writing = now();
-      write_results(graph, options.output, {{name, result}});
-      costs.write_seconds = now() - writing;
-    }
+    write(name, result);
   }
 
   const Report report(runtime, graph, costs);
@@ -150,7 +167,7 @@ std::string run_command(Runtime& runtime, const Options& options,
     runtime.write_trace(options.trace);
   }
   if (!options.report.empty()) {
-    write_text(runtime, options.report, runtime.rank() == 0 ? report.json() : "");
+    write_text(runtime, options.report, runtime.rank() == 0 ? report.json(figures) : "");
   }
   return options.command == Command::info ? summary : summary + report.times();
 }

@@ -2,7 +2,6 @@
 
 #include <csignal>
 #include <cstdio>
-#include <future>
 #include <thread>
 
 #include "base/fail.hpp"
@@ -20,23 +19,10 @@ int exit_status(const Error& error) {
   return error.kind() == ErrorKind::input ? 2 : 1;
 }
 
-/// MPI has no deadline for start-up, and cannot be interrupted there except by exiting.
-std::unique_ptr<Runtime> start_in_time(const RuntimeOptions& options) {
-  std::promise<void> started;
-  const std::jthread watchdog([&options, signal = started.get_future()] {
-    const std::chrono::duration<double> timeout(options.timeout_seconds);
-    if (signal.wait_for(timeout) == std::future_status::timeout) {
-      say("error", fmt::format("not all ranks started within {:g} s", options.timeout_seconds));
-      std::_Exit(1);
-    }
-  });
-  const std::promise<void> released_on_any_exit = std::move(started);
-  return std::make_unique<Runtime>(options);
-}
-
 /// Lets the rank that reports an error do so before this one's exit makes the launcher end the job.
-int fail_together(Runtime& runtime, const Error& error) {
-  const bool reports = error.origin().value_or(runtime.rank()) == runtime.rank();
+/// Ranks that were started by hand each have a terminal of their own, so they all report it.
+int fail_together(Runtime& runtime, const Error& error, bool started_by_hand) {
+  const bool reports = started_by_hand || error.origin().value_or(runtime.rank()) == runtime.rank();
   if (reports) {
     say("error", error.what());
   }
@@ -65,7 +51,7 @@ int run(std::span<const char* const> arguments) {
       display.update(stage, done, total);
     }
   };
-  const std::unique_ptr<Runtime> runtime = start_in_time(options.runtime);
+  const auto runtime = std::make_unique<Runtime>(options.runtime);
   speaks = runtime->rank() == 0;
   try {
     runtime->agree([&] {
@@ -90,7 +76,7 @@ int run(std::span<const char* const> arguments) {
     return 0;
   } catch (...) {
     display.clear();
-    return fail_together(*runtime, current_error());
+    return fail_together(*runtime, current_error(), options.runtime.rank.has_value());
   }
 }
 

@@ -3,11 +3,13 @@ to_libdir = fs.relative_to(get_option('prefix') / libdir, get_option('prefix') /
 tiga_run = executable(
   'tiga-run',
   files(
+    'check.cpp',
     'commands.cpp',
     'main.cpp',
     'options.cpp',
     'progress_display.cpp',
     'report.cpp',
+    'split_report.cpp',
     'summary.cpp',
   ),
   cpp_args: ['-DCXXOPTS_NO_REGEX', version_flag],

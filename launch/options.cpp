@@ -2,6 +2,7 @@
 
 #include <array>
 #include <map>
+#include <set>
 
 #include <cxxopts.hpp>
 #include <fmt/ranges.h>
@@ -13,7 +14,8 @@
 namespace tiga::launch {
 namespace {
 
-constexpr std::array<std::string_view, 3> command_names{"pagerank", "propagate", "info"};
+constexpr std::array<std::string_view, 5> command_names{"pagerank", "propagate", "info",
+                                                        "partition", "check"};
 
 constexpr std::string_view overview = R"(Usage: [mpirun -n RANKS] tiga-run COMMAND GRAPH [OPTION...]
 
@@ -21,9 +23,12 @@ Commands:
   pagerank    PageRank, as LDBC Graphalytics defines it
   propagate   x = A x, repeated, with the graph's weights
   info        sizes and degrees, and how the graph was read
+  partition   the cut, halo and balance on any number of ranks, without them
+  check       what this build and host offer; in a job, a test of its links (no GRAPH)
 
-GRAPH is an edge list or a Matrix Market file, plain or compressed (.gz, .bz2,
-.xz, .zst), or a generator: rmat:SCALE[:EDGES_PER_VERTEX[:SEED]], grid:NXxNYxNZ.
+GRAPH is an edge list, or a Matrix Market, METIS, DIMACS or PACE file, plain or
+compressed (.gz, .bz2, .xz, .zst), or a generator:
+rmat:SCALE[:EDGES_PER_VERTEX[:SEED]], grid:NXxNYxNZ.
 
 'tiga-run COMMAND --help' lists the options of a command.
 )";
@@ -47,7 +52,8 @@ void add(cxxopts::Options& parser, const std::string& group,
 
 cxxopts::Options make_parser(Command command, const std::string& name) {
   cxxopts::Options parser("tiga-run " + name);
-  parser.custom_help("GRAPH [OPTION...]").set_width(100);
+  parser.custom_help(command == Command::check ? "[OPTION...]" : "GRAPH [OPTION...]")
+      .set_width(100);
   add(parser, "", {{"h,help", nullptr, "print this help"}});
   if (command == Command::pagerank) {
     add(parser, "",
@@ -62,30 +68,47 @@ cxxopts::Options make_parser(Command command, const std::string& name) {
         {{"steps", "N", "how often to multiply (1)"},
          {"features", "F", "start from F columns of ones (one column)"},
          {"input", "x=FILE", "or start from name.h5:/dataset, .npy or id,value text"}});
+  } else if (command == Command::partition) {
+    add(parser, "",
+        {{"parts", "N", "the number of ranks to split for"},
+         {"features", "F", "count halo bytes for F values a vertex (1)"},
+         {"dtype", "TYPE", "of this type, float64 or float32 (float64)"},
+         {"output", "FILE", "write each vertex's part as .csv, .txt or .h5"}});
   }
-  if (command != Command::info) {
+  if (command == Command::pagerank || command == Command::propagate) {
     add(parser, "",
         {{"output", "FILE", "write the result as .csv, .txt or .h5"},
          {"dtype", "TYPE", "float64 or float32 (float64)"},
          {"deterministic", nullptr,
           "sum each row in edge order, to the same bits on any number of ranks"}});
   }
-  add(parser, "Reading",
-      {{"undirected", nullptr, "add the reverse of each edge"},
-       {"vertices", "FILE",
-        "an edge list's vertices, one to a line, so that isolated ones are kept"},
-       {"columns", "SRC,DST[,WEIGHT]", "an edge list's columns, as names or numbers from 1"},
-       {"format", "NAME", "edgelist or mtx, if the file does not show it"},
-       {"as", "matrix|graph",
-        "entry (i, j) of a matrix is row i reading column j, or an edge from i to j"}});
+  if (command != Command::check) {
+    add(parser, "Reading",
+        {{"undirected", nullptr, "add the reverse of each edge"},
+         {"vertices", "FILE",
+          "an edge list's vertices, one to a line, so that isolated ones are kept"},
+         {"columns", "SRC,DST[,WEIGHT]", "an edge list's columns, as names or numbers from 1"},
+         {"format", "NAME", "edgelist, mtx, metis, dimacs or pace, if the file does not show it"},
+         {"as", "matrix|graph",
+          "entry (i, j) of a matrix is row i reading column j, or an edge from i to j"},
+         {"partition", "HOW",
+          "auto, locality, or ranges of ids with equal work, edges or entities (auto)"}});
+  }
   add(parser, "Running",
-      {{"partition", "HOW", "what ranks get equal shares of: auto, edges or entities"},
-       {"threads", "N", "threads for each rank (its share of the cores that it may use)"},
-       {"transport", "NAME", "mpi or local (mpi under a launcher)"},
+      {{"threads", "N", "threads for each rank (its share of the cores that it may use)"},
+       {"schedule", "HOW", "overlapped, or serialized to compute only after each exchange"},
        {"device", "NAME", "cpu"},
-       {"timeout", "SECONDS", "how long a silent rank is waited for (60)"},
        {"report", "FILE", "write sizes, times and memory as JSON"},
        {"trace", "FILE", "write every rank's tasks in the Chrome trace format"}});
+  add(parser, "Connecting",
+      {{"transport", "NAME",
+        "mpi, tcp, fabric, local, or a plugin's path (what the launcher offers)"},
+       {"transport-options", "NAME=VALUE,...", "for fabric or a plugin, such as provider=verbs"},
+       {"rank", "R", "without a launcher: this rank, from 0"},
+       {"world-size", "W", "and the number of ranks"},
+       {"rendezvous", "HOST:PORT", "where rank 0 listens and the others meet it"},
+       {"bind", "ADDRESS", "listen on this address only"},
+       {"timeout", "SECONDS", "how long a silent rank is waited for (60)"}});
   return parser;
 }
 
@@ -136,11 +159,22 @@ public:
     }
   }
 
-  /// Threads may differ between machines, and a path may: files are compared by content.
+  std::vector<std::string> list(const std::string& name) const {
+    std::vector<std::string> items;
+    std::istringstream stream(text(name));
+    for (std::string item; std::getline(stream, item, ',');) {
+      items.push_back(item);
+    }
+    return items;
+  }
+
+  /// Some options differ between machines, and a path may: files are compared by content.
   std::string agreement() const {
+    const std::set<std::string> own{"threads", "transport",  "transport-options",
+                                    "rank",    "rendezvous", "bind"};
     std::string text;
     for (const auto& [name, value] : values_) {
-      if (name != "threads") {
+      if (!own.contains(name)) {
         text += name + '=' + (name == "vertices" || name == "input" ? "" : value) + '\n';
       }
     }
@@ -163,23 +197,38 @@ void read_common(const Given& given, Options& options) {
   const bool multiplies = options.command == Command::propagate;
   reading.keep_weights = multiplies;
   reading.matrix_as = static_cast<MatrixAs>(given.choice("as", {"graph", "matrix"}, multiplies));
-  reading.partition =
-      static_cast<Partition>(given.choice("partition", {"auto", "edges", "entities"}, 0));
+  std::vector<std::string_view> partitions;
+  for (int known = 0; known <= static_cast<int>(Partition::locality); ++known) {
+    partitions.push_back(name_of(static_cast<Partition>(known)));
+  }
+  options.partition = static_cast<Partition>(given.choice("partition", partitions, 0));
+  const bool computes = multiplies || options.command == Command::pagerank;
+  reading.partition = computes ? options.partition : Partition::work;
   reading.undirected = given.flag("undirected");
   reading.vertices = given.text("vertices");
   reading.format = given.text("format");
-  std::istringstream columns(given.text("columns"));
-  for (std::string column; std::getline(columns, column, ',');) {
-    reading.columns.push_back(column);
-  }
+  reading.columns = given.list("columns");
+}
 
+void read_runtime(const Given& given, RuntimeOptions& runtime) {
+  constexpr int most_ranks = 1 << 20;
   given.choice("device", {"cpu"}, 0);
-  given.choice("transport", {"mpi", "local"}, 0);
-  RuntimeOptions& runtime = options.runtime;
   runtime.transport = given.text("transport");
+  for (const std::string& option : given.list("transport-options")) {
+    const std::size_t equals = option.find('=');
+    if (equals == std::string::npos) {
+      reject("--transport-options has {}, but takes NAME=VALUE", excerpt(option));
+    }
+    runtime.transport_options[option.substr(0, equals)] = option.substr(equals + 1);
+  }
+  runtime.world_size = given.number("world-size", 1, most_ranks);
+  runtime.rank = given.number("rank", 0, runtime.world_size.value_or(most_ranks) - 1);
+  runtime.rendezvous = given.text("rendezvous");
+  runtime.bind = given.text("bind");
+  runtime.overlap = given.choice("schedule", {"overlapped", "serialized"}, 0) == 0;
   runtime.threads = given.number("threads", 1, 4096).value_or(0);
   runtime.timeout_seconds = given.number("timeout", 0.1, 1e6).value_or(runtime.timeout_seconds);
-  runtime.trace = !options.trace.empty();
+  runtime.trace = given.has("trace");
 }
 
 void read_own(const Given& given, Options& options) {
@@ -192,6 +241,11 @@ void read_own(const Given& given, Options& options) {
       given.number("tolerance", 0.0, 2.0).value_or(options.dtype == DType::float64 ? 1e-9 : 1e-5);
   options.max_iterations =
       given.number<std::int64_t>("max-iterations", 1, most_steps).value_or(options.max_iterations);
+
+  options.parts = given.number("parts", 1, 1 << 16).value_or(0);
+  if (options.command == Command::partition && options.parts == 0) {
+    reject("partition needs --parts N");
+  }
 
   given.exclude("features", "input");
   options.steps = given.number<std::int64_t>("steps", 0, most_steps).value_or(options.steps);
@@ -230,15 +284,20 @@ Options parse_options(std::span<const char* const> arguments) {
         parser.parse(static_cast<int>(arguments.size()) - 1, arguments.data() + 1);
     const Given given(parsed);
     if (given.has("help")) {
-      options.message = parser.help({"", "Reading", "Running"}).substr(1);
+      options.message = parser.help({"", "Reading", "Running", "Connecting"}).substr(1);
       return options;
     }
-    if (parsed.unmatched().size() != 1) {
-      reject("{} takes one graph, but got {}", options.name, parsed.unmatched().size());
+    const bool takes_graph = *command != Command::check;
+    if (parsed.unmatched().size() != (takes_graph ? 1 : 0)) {
+      reject("{} takes {} graph, but got {}", options.name, takes_graph ? "one" : "no",
+             parsed.unmatched().size());
     }
     options.command = *command;
-    options.graph = parsed.unmatched()[0];
-    options.agreement = options.name + '\n' + given.agreement();
+    options.graph = takes_graph ? parsed.unmatched()[0] : "";
+    // Each host of a check keeps a verdict of its own.
+    options.agreement =
+        options.name + '\n' + (takes_graph ? given.agreement() : given.text("trace"));
+    read_runtime(given, options.runtime);
     read_common(given, options);
     read_own(given, options);
   } catch (const cxxopts::exceptions::exception& error) {

@@ -8,7 +8,7 @@
 
 namespace tiga::launch {
 
-enum class Command : std::uint8_t { pagerank, propagate, info, message };
+enum class Command : std::uint8_t { pagerank, propagate, info, partition, check, message };
 
 /// A command line whose values have been checked.
 struct Options {
@@ -33,6 +33,9 @@ struct Options {
   std::int64_t steps = 1;
   std::optional<std::int64_t> features;
   std::string input;
+
+  int parts = 0;
+  Partition partition = Partition::automatic;
 
   /// All that the ranks of a job must have in common.
   std::string agreement;

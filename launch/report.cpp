@@ -23,13 +23,13 @@ std::int64_t own_peak_rss_bytes() {
 
 Report::Report(Runtime& runtime, const Graph& graph, const Costs& own)
     : costs(own), vertices(graph.vertices()), edges(graph.edges()), ranks(runtime.size()),
-      threads(runtime.threads()), transport(runtime.transport()) {
+      threads(runtime.threads()), transport(runtime.transport()), partition(graph.partition()) {
   const auto across_ranks = [&]<class T>(T value, Fold fold) {
     return runtime.all_reduce(Tensor::scalar(value), fold).template at<T>();
   };
   for (double* seconds :
        {&costs.load_seconds, &costs.program.prepare_seconds, &costs.program.compile_seconds,
-        &costs.program.compute_seconds, &costs.write_seconds}) {
+        &costs.program.compute_seconds, &costs.program.overlap_seconds, &costs.write_seconds}) {
     *seconds = across_ranks(*seconds, Fold::max);
   }
   costs.program.halo_bytes = across_ranks(costs.program.halo_bytes, Fold::sum);
@@ -38,9 +38,8 @@ Report::Report(Runtime& runtime, const Graph& graph, const Costs& own)
   peak_rss_bytes = across_ranks(own_peak_rss_bytes(), Fold::max);
 }
 
-std::string Report::json() const {
-  using Json = nlohmann::ordered_json;
-  const Json report{
+std::string Report::json(const Json& more) const {
+  Json report{
       {"vertices", vertices},
       {"edges", edges},
       {"ranks", ranks},
@@ -48,6 +47,7 @@ std::string Report::json() const {
       {"iterations", costs.iterations},
       {"backend", costs.backend.empty() ? Json() : Json(costs.backend)},
       {"transport", transport},
+      {"partition", name_of(partition)},
       {"pages", 1}, // a graph in memory is one page
       {"peak_rss_bytes", peak_rss_bytes},
       {"halo_bytes", costs.program.halo_bytes},
@@ -58,9 +58,11 @@ std::string Report::json() const {
         {"prepare", costs.program.prepare_seconds},
         {"compile", costs.program.compile_seconds},
         {"compute", costs.program.compute_seconds},
+        {"overlap", costs.program.overlap_seconds},
         {"write", costs.write_seconds}}},
   };
-  return report.dump(2) + '\n';
+  report.update(more);
+  return report.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
 std::string Report::times() const {

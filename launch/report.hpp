@@ -1,9 +1,13 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include "tiga/graph.hpp"
 #include "tiga/statistics.hpp"
 
 namespace tiga::launch {
+
+using Json = nlohmann::ordered_json;
 
 /// What a command cost this rank.
 struct Costs {
@@ -19,7 +23,8 @@ struct Report {
   /// Collective.
   Report(Runtime& runtime, const Graph& graph, const Costs& own);
 
-  std::string json() const;
+  /// A command may have `more` to say.
+  std::string json(const Json& more) const;
 
   /// A line for people.
   std::string times() const;
@@ -30,6 +35,7 @@ struct Report {
   int ranks;
   int threads;
   std::string_view transport;
+  Partition partition;
   std::int64_t ghosts = 0;
   std::int64_t most_owned_edges = 0;
   std::int64_t peak_rss_bytes = 0;

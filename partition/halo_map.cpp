@@ -1,5 +1,8 @@
 #include "partition/halo_map.hpp"
 
+#include "base/hash.hpp"
+#include "base/rows.hpp"
+
 namespace tiga::partition {
 namespace {
 
@@ -11,6 +14,16 @@ std::vector<HaloMap::Peer> peers_of(const std::vector<std::int64_t>& starts) {
     }
   }
   return peers;
+}
+
+std::vector<comm::Message> messages_of(const std::vector<HaloMap::Peer>& peers, const Buffer& rows,
+                                       std::size_t row_bytes) {
+  std::vector<comm::Message> messages;
+  messages.reserve(peers.size());
+  for (const HaloMap::Peer& peer : peers) {
+    messages.push_back({peer.rank, rows.slice(peer.first * row_bytes, peer.count * row_bytes)});
+  }
+  return messages;
 }
 
 } // namespace
@@ -29,6 +42,33 @@ HaloMap HaloMap::request(comm::Communicator& comm, const Ownership& ownership,
   }
   const comm::Route route(comm, counts);
   return {peers_of(route.received()), peers_of(route.sent()), route.deliver(rows), {}};
+}
+
+Buffer HaloMap::with_ghosts(comm::Communicator& comm, const Buffer& owned,
+                            std::size_t row_bytes) const {
+  const Buffer outgoing = Buffer::allocate(send_rows.size() * row_bytes);
+  gather_rows(outgoing.data(), owned.data(), IndexArray(send_rows), row_bytes);
+  Buffer all = Buffer::allocate(owned.size() + (ghosts() * row_bytes));
+  copy_bytes(all.data(), owned.data(), owned.size());
+  comm.exchange(messages_of(sends, outgoing, row_bytes),
+                messages_of(receives, all.slice(owned.size(), ghosts() * row_bytes), row_bytes),
+                comm.enter_call(hash_of("with_ghosts", row_bytes)));
+  return all;
+}
+
+Buffer HaloMap::fold_ghosts(comm::Communicator& comm, const Buffer& rows, Fold fold, DType dtype,
+                            std::int64_t width) const {
+  const std::size_t row_bytes = width * size_of(dtype);
+  const std::size_t owned = rows.size() - (ghosts() * row_bytes);
+  const Buffer incoming = Buffer::allocate(send_rows.size() * row_bytes);
+  comm.exchange(messages_of(receives, rows.slice(owned, rows.size() - owned), row_bytes),
+                messages_of(sends, incoming, row_bytes),
+                comm.enter_call(hash_of("fold_ghosts", row_bytes)));
+  for (const Peer& peer : sends) {
+    fold_rows(fold, dtype, rows.data(), incoming.data() + (peer.first * row_bytes),
+              IndexArray(send_rows.slice(peer.first, peer.count)), width);
+  }
+  return rows.slice(0, owned);
 }
 
 } // namespace tiga::partition

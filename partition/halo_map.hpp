@@ -29,6 +29,25 @@ struct HaloMap {
   /// Collective. The map for a rank that needs the `ascending` entities as its ghosts.
   static HaloMap request(comm::Communicator& comm, const Ownership& ownership,
                          const Array<std::int64_t>& ascending);
+
+  // These are collective and wait. They serve set-up, on a map whose ghosts arrive in place.
+
+  /// The `owned` rows, followed by the ghosts'.
+  Buffer with_ghosts(comm::Communicator& comm, const Buffer& owned, std::size_t row_bytes) const;
+
+  template <class T> Array<T> with_ghosts(comm::Communicator& comm, const Array<T>& owned) const {
+    return Array<T>(with_ghosts(comm, owned.buffer(), sizeof(T)));
+  }
+
+  /// The reverse, in place: the owner of each ghost folds its row into the owned one, in rank
+  /// order. A row has `width` elements. Returns the owned rows.
+  Buffer fold_ghosts(comm::Communicator& comm, const Buffer& rows, Fold fold, DType dtype,
+                     std::int64_t width) const;
+
+  template <class T>
+  Array<T> fold_ghosts(comm::Communicator& comm, const Array<T>& rows, Fold fold) const {
+    return Array<T>(fold_ghosts(comm, rows.buffer(), fold, dtype_of<T>(), 1));
+  }
 };
 
 } // namespace tiga::partition

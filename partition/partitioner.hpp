@@ -1,14 +1,30 @@
 #pragma once
 
-#include "graph/edge_list.hpp"
-#include "partition/vertex_set.hpp"
-#include "tiga/partition.hpp"
+// All of these are collective. Those that take a LocalGraph need it in ranges.
+
+#include "partition/local_graph.hpp"
 
 namespace tiga::partition {
 
-/// Collective. Chooses the owners of `destinations`, the vertices that `edges` end in. Edges are
-/// counted exactly up to 131,071 a rank, and beyond that on a sample of at least 65,536 a rank.
+inline constexpr int most_parts = 1 << 16;
+
+/// Chooses ranges of `destinations`, the vertices that `edges` end in. Edges are counted exactly up
+/// to 131,071 a rank, and beyond that on a sample of at least 65,536 a rank.
 Ownership choose_owners(comm::Communicator& comm, const VertexSet& destinations,
                         const graph::EdgeList& edges, Partition partition);
+
+/// What `automatic` means for this graph; any other partition means itself.
+Partition resolve(comm::Communicator& comm, const LocalGraph& graph, Partition partition,
+                  int parts);
+
+/// `partition` is resolved. With ranges, the sources of a bipartite graph are split evenly.
+Parts assign_parts(comm::Communicator& comm, const LocalGraph& graph, Partition partition,
+                   int parts);
+
+std::vector<Split::Part> measure(comm::Communicator& comm, const LocalGraph& graph,
+                                 const Parts& owners, int parts);
+
+/// The number of edges of all ranks whose ends are in different parts.
+std::int64_t count_cut(comm::Communicator& comm, const LocalGraph& graph, const Parts& owners);
 
 } // namespace tiga::partition

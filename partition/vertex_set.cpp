@@ -5,6 +5,7 @@
 
 #include "base/memory.hpp"
 #include "base/parallel.hpp"
+#include "base/rows.hpp"
 #include "graph/id_index.hpp"
 
 namespace tiga::partition {
@@ -52,6 +53,12 @@ std::vector<std::uint64_t> sample_splitters(comm::Communicator& comm,
 
 } // namespace
 
+struct VertexSet::Scattering {
+  VertexSet origin;
+  Grouping by_owner;
+  comm::Route route;
+};
+
 VertexSet::VertexSet(comm::Communicator& comm, Array<std::uint64_t> ids) : ids_(std::move(ids)) {
   struct Share {
     std::int64_t count;
@@ -98,6 +105,45 @@ VertexSet VertexSet::moved_to(comm::Communicator& comm, const Ownership& ownersh
     counts[rank] = clamped(ownership.end(rank)) - clamped(ownership.begin(rank));
   }
   return {comm, comm::Route(comm, counts).deliver(ids_)};
+}
+
+VertexSet VertexSet::scattered(comm::Communicator& comm, Array<std::uint64_t> ascending) {
+  return {comm, std::move(ascending)};
+}
+
+VertexSet VertexSet::scattered_to(comm::Communicator& comm,
+                                  const Array<std::int32_t>& owners) const {
+  const Grouping by_owner = group_by(
+      Array<std::uint32_t>(Buffer::copy_of(owners.data(), owners.buffer().size())), comm.size());
+  const comm::Route route(comm, by_owner.counts);
+  VertexSet moved(comm, route.deliver(by_owner.arrange(ids_)));
+  moved.scattering_ = std::make_shared<Scattering>(Scattering{*this, by_owner, route});
+  return moved;
+}
+
+const VertexSet& VertexSet::in_id_order() const {
+  return scattering_ ? scattering_->origin : *this;
+}
+
+Tensor VertexSet::from_id_order(const Tensor& rows) const {
+  if (!scattering_) {
+    return rows;
+  }
+  const std::size_t bytes = row_bytes_of(rows);
+  return with_rows(
+      rows, ids_.size(),
+      scattering_->route.deliver(scattering_->by_owner.arrange(rows.buffer(), bytes), bytes));
+}
+
+Tensor VertexSet::to_id_order(const Tensor& rows) const {
+  if (!scattering_) {
+    return rows;
+  }
+  const std::size_t bytes = row_bytes_of(rows);
+  const Buffer by_owner = scattering_->route.reversed().deliver(rows.buffer(), bytes);
+  const Buffer in_order = Buffer::allocate(by_owner.size());
+  gather_rows(in_order.data(), by_owner.data(), IndexArray(scattering_->by_owner.places), bytes);
+  return with_rows(rows, in_id_order().ids_.size(), in_order);
 }
 
 std::optional<std::int64_t> VertexSet::find(std::uint64_t id) const {

@@ -5,11 +5,13 @@
 #include "base/grouping.hpp"
 #include "comm/collectives.hpp"
 #include "partition/ownership.hpp"
+#include "tiga/tensor.hpp"
 
 namespace tiga::partition {
 
 /// A graph's vertices, spread over the ranks, with the user's id of each. Entity numbers follow
-/// the ids in ascending order. Everything that takes a communicator is collective.
+/// the ids in ascending order, unless the set is scattered; then only each rank's own ids ascend.
+/// Everything that takes a communicator is collective.
 class VertexSet {
 public:
   VertexSet() = default;
@@ -20,8 +22,21 @@ public:
   /// The ids from `first` on, evenly spread.
   static VertexSet range(comm::Communicator& comm, std::uint64_t first, std::int64_t count);
 
-  /// The same vertices with other owners.
+  /// A scattered set of each rank's `ascending` ids, which has no order of ids to go back to.
+  static VertexSet scattered(comm::Communicator& comm, Array<std::uint64_t> ascending);
+
+  /// The same vertices in other ranges.
   VertexSet moved_to(comm::Communicator& comm, const Ownership& ownership) const;
+
+  /// The same vertices, scattered: each of this rank's goes to its rank in `owners`.
+  VertexSet scattered_to(comm::Communicator& comm, const Array<std::int32_t>& owners) const;
+
+  /// The set that this one was scattered from, or else itself. Files are in its order.
+  const VertexSet& in_id_order() const;
+
+  /// Collective. They move a row for each vertex between that set and this.
+  Tensor from_id_order(const Tensor& rows) const;
+  Tensor to_id_order(const Tensor& rows) const;
 
   const Ownership& ownership() const { return ownership_; }
 
@@ -31,6 +46,8 @@ public:
   /// The position of `id` among this rank's.
   std::optional<std::int64_t> find(std::uint64_t id) const;
 
+  // These two need a set that is not scattered.
+
   /// Groups ids by the rank that owns them, or would if they were in the set.
   Grouping group_by_owner(const IndexArray& ids) const;
 
@@ -39,11 +56,14 @@ public:
                               const Array<std::uint64_t>& ascending) const;
 
 private:
+  struct Scattering;
+
   VertexSet(comm::Communicator& comm, Array<std::uint64_t> ids);
 
   Ownership ownership_;
   Array<std::uint64_t> ids_;
   std::vector<std::uint64_t> splitters_; // an id belongs to the rank that counts those up to it
+  std::shared_ptr<const Scattering> scattering_;
 };
 
 } // namespace tiga::partition

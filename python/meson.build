@@ -11,8 +11,10 @@ python.extension_module(
     'bindings/arrays.cpp',
     'bindings/dlpack.cpp',
     'bindings/graphs.cpp',
+    'bindings/jobs.cpp',
     'bindings/module.cpp',
     'bindings/programs.cpp',
+    'bindings/shares.cpp',
     'bindings/strided.cpp',
   ),
   cpp_args: version_flag,
@@ -26,6 +28,6 @@ python.extension_module(
 install_subdir(
   'tiga',
   install_dir: python.get_install_dir(),
-  exclude_directories: ['__pycache__', 'interop/__pycache__', 'native/__pycache__', 'tracing/__pycache__'],
+  exclude_directories: ['__pycache__', 'distributed/__pycache__', 'interop/__pycache__', 'native/__pycache__', 'tracing/__pycache__'],
   install_tag: 'python-runtime',
 )

@@ -118,7 +118,8 @@ Tensor read_field(comm::Communicator& comm, const VertexSet& vertices, const std
     reject("a field is read as float32 or float64, not as {}", name_of(dtype));
   }
   const bool is_array = is_hdf5(field_path(name)) || content_suffix(name) == ".npy";
-  Tensor field = is_array ? read_array(comm, vertices, name) : read_text(comm, vertices, name);
+  Tensor field = vertices.from_id_order(
+      (is_array ? read_array : read_text)(comm, vertices.in_id_order(), name));
   if (dtype == DType::float64) {
     return field;
   }

@@ -1,6 +1,7 @@
 #include "storage/graph_source.hpp"
 
 #include <array>
+#include <map>
 
 #include "base/hash.hpp"
 #include "base/names.hpp"
@@ -9,40 +10,39 @@
 namespace tiga::storage {
 namespace {
 
-enum class Format : std::uint8_t { edge_list, matrix_market };
+using Reader = LoadedGraph (*)(const GraphRequest&, TextSource&);
 
-/// Some formats would pass for an edge list, and be misread as one.
-void refuse_other_formats(const std::string& path) {
-  constexpr auto others = std::to_array<std::pair<std::string_view, std::string_view>>({
-      {".graph", "METIS"},
-      {".mgraph", "METIS"},
-      {".metis", "METIS"},
-      {".gr", "DIMACS or PACE"},
-      {".h5", "HDF5"},
-      {".hdf5", "HDF5"},
-      {".gfg", "a Tiga store"},
-  });
-  for (const auto& [suffix, format] : others) {
-    if (content_suffix(path) == suffix) {
-      reject("by its name {} is {}, from which this version cannot read a graph; if it is an edge "
-             "list, say --format edgelist",
-             path, format);
-    }
-  }
-}
-
-Format format_of(TextSource& source, const std::string& chosen) {
-  if (chosen == "edgelist" || chosen == "mtx") {
-    return chosen == "mtx" ? Format::matrix_market : Format::edge_list;
-  }
+Reader reader_for(TextSource& source, const std::string& chosen) {
+  const std::map<std::string, Reader> by_name{{"edgelist", read_edge_list},
+                                              {"mtx", read_matrix_market},
+                                              {"metis", read_metis},
+                                              {"dimacs", read_dimacs},
+                                              {"pace", read_dimacs}};
   if (!chosen.empty()) {
-    reject("the format {} is unknown; there are edgelist and mtx", excerpt(chosen));
+    if (!by_name.contains(chosen)) {
+      reject("the format {} is unknown; there are edgelist, mtx, metis, dimacs and pace",
+             excerpt(chosen));
+    }
+    return by_name.at(chosen);
   }
-  refuse_other_formats(source.path());
-  const std::string start = lower_case(source.window(0, 64).substr(0, 64));
-  const bool banner = start.find("%matrixmarket") != std::string::npos;
-  return banner || content_suffix(source.path()) == ".mtx" ? Format::matrix_market
-                                                           : Format::edge_list;
+  const std::string suffix = content_suffix(source.path());
+  // These would pass for an edge list, and be misread as one.
+  if (suffix == ".h5" || suffix == ".hdf5" || suffix == ".gfg") {
+    reject("by its name {} is {}, from which this version cannot read a graph; if it is an edge "
+           "list, say --format edgelist",
+           source.path(), suffix == ".gfg" ? "a Tiga store" : "HDF5");
+  }
+  const std::int64_t offset = source.start().offset;
+  const std::string_view start = source.window(0, 1 << 16).substr(offset);
+  if (lower_case(start.substr(0, 64)).find("%matrixmarket") != std::string::npos ||
+      suffix == ".mtx") {
+    return read_matrix_market;
+  }
+  if (suffix == ".gr" || starts_like_dimacs(start)) {
+    return read_dimacs;
+  }
+  return suffix == ".graph" || suffix == ".mgraph" || suffix == ".metis" ? read_metis
+                                                                         : read_edge_list;
 }
 
 /// Whether some edge and its reverse are both in the list. Beyond 262,144 edges a rank it looks at
@@ -111,20 +111,19 @@ LoadedGraph load_graph(const GraphRequest& request, const std::string& name) {
     loaded = generate_graph(request, name);
   } else {
     TextSource source(request.comm, name);
-    Format format{};
-    comm::agree(request.comm, [&] { format = format_of(source, options.format); });
-    if (format == Format::matrix_market) {
+    Reader read = nullptr;
+    comm::agree(request.comm, [&] { read = reader_for(source, options.format); });
+    if (read != read_edge_list) {
       refuse_edge_list_options();
     }
-    loaded = format == Format::matrix_market ? read_matrix_market(request, source)
-                                             : read_edge_list(request, source);
+    loaded = read(request, source);
   }
   comm::agree(request.comm, [&] {
     if (loaded.graph.destinations.ownership().total() == 0) {
       reject("{} has no vertices", name);
     }
   });
-  if (options.undirected) {
+  if (options.undirected || loaded.needs_reverses) {
     make_undirected(request.comm, name, loaded);
   }
   return loaded;

@@ -16,6 +16,7 @@ struct GraphRequest {
 struct LoadedGraph {
   partition::UnplacedGraph graph;
   GraphOrigin origin;
+  bool needs_reverses = false; ///< Whether the format lists each undirected edge once.
 };
 
 // All of these are collective, and leave each rank with a share of the edges.
@@ -27,5 +28,10 @@ bool names_a_generator(std::string_view name);
 LoadedGraph generate_graph(const GraphRequest& request, const std::string& name);
 LoadedGraph read_edge_list(const GraphRequest& request, TextSource& source);
 LoadedGraph read_matrix_market(const GraphRequest& request, TextSource& source);
+LoadedGraph read_metis(const GraphRequest& request, TextSource& source);
+LoadedGraph read_dimacs(const GraphRequest& request, TextSource& source);
+
+/// Whether a file that starts with `text` is DIMACS or PACE. The text is a window of a TextSource.
+bool starts_like_dimacs(std::string_view text);
 
 } // namespace tiga::storage

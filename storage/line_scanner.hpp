@@ -50,6 +50,20 @@ public:
     return false;
   }
 
+  /// The same, but a blank line counts as a row without fields.
+  bool start_list() {
+    for (; at_ < end_; finish_line()) {
+      at_ += std::strspn(at_, " \t\x1a");
+      if (*at_ != '%' && *at_ != '#') {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /// The first letter of the current field, or the line end.
+  char letter() const { return *at_; }
+
   /// Reads on while lines are nothing but two ids of at most 16 digits with one separator, as all
   /// lines of most large files are. It stores the ids in a row, and returns the number of lines.
   std::int64_t bare_pairs(std::uint64_t* ids) {

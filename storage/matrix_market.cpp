@@ -83,13 +83,9 @@ void read_banner(TextSource& source, Header& header) {
 }
 
 void read_sizes(TextSource& source, Header& header) {
-  std::vector<std::string> words;
-  while (words.empty()) {
-    const std::optional<std::string> line = source.read_line(header.data);
-    if (!line) {
-      source.reject_line(header.data.line - 1, "the file ends before the line with its sizes");
-    }
-    words = LineScanner::split(*line, blanks);
+  const std::vector<std::string> words = source.read_words(header.data);
+  if (words.empty()) {
+    source.reject_line(header.data.line - 1, "the file ends before the line with its sizes");
   }
   const std::int64_t number = header.data.line - 1;
   std::vector<std::int64_t> sizes;
@@ -170,11 +166,7 @@ std::vector<IndexArray> array_positions(const Header& header, std::int64_t first
 
 void check_entries(const TextSource& source, const Header& header, const TableReader& reader,
                    const Rows& rows) {
-  if (rows.count > 0 && rows.first + rows.count > header.entries) {
-    source.reject_line(reader.lines()[std::max<std::int64_t>(header.entries - rows.first, 0)],
-                       "there are more entries than the {} that the header announces",
-                       header.entries);
-  }
+  reader.refuse_more_than(header.entries, rows, "entries");
   if (header.symmetry != Symmetry::skew_symmetric || header.is_array) {
     return;
   }
@@ -227,12 +219,7 @@ LoadedGraph read_matrix_market(const GraphRequest& request, TextSource& source) 
                                 ? batch
                                 : graph::with_reverse_edges(batch, skew ? -1 : 1));
   }
-  comm::agree(comm, [&] {
-    if (reader.total_rows() < header.entries) {
-      source.reject_line(reader.last_line(), "the file ends after {} of its {} entries",
-                         reader.total_rows(), header.entries);
-    }
-  });
+  comm::agree(comm, [&] { reader.refuse_fewer_than(header.entries, "entries"); });
 
   using partition::VertexSet;
   loaded.graph.destinations = VertexSet::range(comm, 1, as_matrix ? header.rows : header.columns);

@@ -238,11 +238,15 @@ void write_results(comm::Communicator& comm, const VertexSet& vertices, const st
     }
   });
   comm::require_same(comm, "the results to write", columns);
+  Results in_order = results;
+  for (auto& [name, tensor] : in_order) {
+    tensor = vertices.to_id_order(tensor);
+  }
   if (format == Format::hdf5) {
-    write_hdf5(comm, vertices, path, results);
+    write_hdf5(comm, vertices.in_id_order(), path, in_order);
     return;
   }
-  RowFormatter formatter(vertices.ids(), results, format == Format::csv ? ',' : ' ');
+  RowFormatter formatter(vertices.in_id_order().ids(), in_order, format == Format::csv ? ',' : ' ');
   if (format == Format::csv && comm.rank() == 0) {
     formatter.prepend(csv_header(results));
   }

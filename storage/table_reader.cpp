@@ -78,7 +78,43 @@ void TableReader::read_block() {
   block_ = begin < range && begin < end ? text.substr(begin, end - begin) : "";
 }
 
+inline bool TableReader::start_row(LineScanner& scanner) const {
+  if (table_.has_lists) {
+    return scanner.start_list();
+  }
+  for (; scanner.start_row(); scanner.finish_line()) {
+    if (table_.comment_letter == 0 || scanner.letter() != table_.comment_letter) {
+      return true;
+    }
+  }
+  return false;
+}
+
+void TableReader::parse_lists(Piece& piece) const {
+  piece.ids = Array<std::uint64_t>((std::ssize(piece.text) / 2) + 1);
+  piece.list_lengths.clear();
+  piece.ids_per_column = 0;
+  LineScanner scanner(piece.text, blanks);
+  for (; start_row(scanner); scanner.finish_line()) {
+    std::int64_t& length = piece.list_lengths.emplace_back();
+    for (bool more = !is_line_end(scanner.letter()); more; more = scanner.next_field(), ++length) {
+      const std::optional<std::uint64_t> id = scanner.id();
+      if (!id) {
+        piece.problem = bad_field(table_.columns[0], scanner.field());
+        piece.lines = scanner.lines();
+        return;
+      }
+      piece.id_bits |= piece.ids[piece.ids_per_column++] = *id;
+    }
+  }
+  piece.rows = std::ssize(piece.list_lengths);
+  piece.lines = scanner.lines();
+}
+
 void TableReader::parse(Piece& piece) const {
+  if (table_.has_lists) {
+    return parse_lists(piece);
+  }
   // A field and its separator take two bytes at least.
   const std::int64_t most_rows =
       (std::ssize(piece.text) / (2 * std::max<std::int64_t>(id_columns_ + number_columns_, 1))) + 1;
@@ -105,7 +141,7 @@ void TableReader::parse(Piece& piece) const {
       ids += 2 * pairs;
       rows += pairs;
     }
-    if (!scanner.start_row()) {
+    if (!start_row(scanner)) {
       break;
     }
     for (const Column& column : columns) {
@@ -121,8 +157,12 @@ void TableReader::parse(Piece& piece) const {
         }
         *ids++ = *id;
         id_bits |= *id;
-      } else if (column.role == Role::ignored) {
-        scanner.field();
+      } else if (column.role == Role::ignored || column.role == Role::keyword) {
+        if (const auto word = scanner.field();
+            column.role == Role::keyword && word != column.label) {
+          stop(fmt::format("expected '{}', but found {}", column.label, excerpt(word)));
+          return;
+        }
       } else if (const std::optional<double> number = scanner.number(); !number) {
         stop(bad_field(column, scanner.field()));
         return;
@@ -139,20 +179,22 @@ void TableReader::parse(Piece& piece) const {
     scanner.finish_line();
   }
   piece.id_bits = id_bits;
-  piece.rows = rows;
+  piece.rows = piece.ids_per_column = rows;
   piece.lines = scanner.lines();
 }
 
 Rows TableReader::join(std::int64_t first, std::int64_t count) const {
   std::uint64_t id_bits = 0;
   std::vector<std::int64_t> starts{0};
+  std::vector<std::int64_t> list_lengths;
   for (const Piece& piece : pieces_) {
     id_bits |= piece.id_bits;
-    starts.push_back(starts.back() + piece.rows);
+    starts.push_back(starts.back() + piece.ids_per_column);
+    list_lengths.insert(list_lengths.end(), piece.list_lengths.begin(), piece.list_lengths.end());
   }
-  Rows rows{first, count, {}, Array<double>(count * number_columns_)};
+  Rows rows{first, count, {}, Array<double>(count * number_columns_), std::move(list_lengths)};
   for (std::int64_t column = 0; column < id_columns_; ++column) {
-    rows.ids.emplace_back(count, id_bits);
+    rows.ids.emplace_back(starts.back(), id_bits);
   }
   parallel_for(std::ssize(pieces_), [&](std::int64_t index, int) {
     const Piece& piece = pieces_[index];
@@ -160,7 +202,7 @@ Rows TableReader::join(std::int64_t first, std::int64_t count) const {
                 rows.numbers.data() + (starts[index] * number_columns_));
     for (std::int64_t column = 0; column < id_columns_; ++column) {
       rows.ids[column].visit([&, from = piece.ids.data() + column, stride = id_columns_](auto all) {
-        const auto to = all.subspan(starts[index], piece.rows);
+        const auto to = all.subspan(starts[index], piece.ids_per_column);
         for (std::size_t row = 0; row < to.size(); ++row) {
           to[row] = from[row * stride];
         }
@@ -227,9 +269,24 @@ std::optional<Rows> TableReader::next() {
   return join(first_row, own.rows);
 }
 
+void TableReader::refuse_more_than(std::int64_t announced, const Rows& rows,
+                                   std::string_view what) const {
+  if (rows.count > 0 && rows.first + rows.count > announced) {
+    source_.reject_line(lines()[std::max<std::int64_t>(announced - rows.first, 0)],
+                        "there are more {} than the {} that the header announces", what, announced);
+  }
+}
+
+void TableReader::refuse_fewer_than(std::int64_t announced, std::string_view what) const {
+  if (total_rows_ < announced) {
+    source_.reject_line(last_line(), "the file ends after {} of its {} {}", total_rows_, announced,
+                        what);
+  }
+}
+
 Array<std::int64_t> TableReader::lines() const {
   std::vector<std::int64_t> lines;
-  for (LineScanner scanner(block_, table_.separator); scanner.start_row(); scanner.finish_line()) {
+  for (LineScanner scanner(block_, table_.separator); start_row(scanner); scanner.finish_line()) {
     lines.push_back(block_line_ + scanner.lines());
   }
   return Array<std::int64_t>::copy_of(lines);

@@ -7,11 +7,13 @@
 
 namespace tiga::storage {
 
+class LineScanner;
+
 struct Column {
-  enum class Role : std::uint8_t { id, number, checked_number, ignored };
+  enum class Role : std::uint8_t { id, number, checked_number, keyword, ignored };
 
   Role role = Role::ignored;
-  std::string label = {}; ///< What a message calls it.
+  std::string label = {}; ///< What a message calls it, or the keyword.
   std::uint64_t lowest = 0;
   std::uint64_t highest = std::numeric_limits<std::uint64_t>::max();
 };
@@ -21,6 +23,9 @@ struct Table {
   TextPosition start;
   char separator = ' ';
   std::vector<Column> columns;
+  char comment_letter = 0; ///< Lines that start with it are comments too.
+  /// Whether a line, even a blank one, is instead a list of any number of the one id column.
+  bool has_lists = false;
 };
 
 /// One rank's rows from one round.
@@ -29,6 +34,7 @@ struct Rows {
   std::int64_t count = 0;
   std::vector<IndexArray> ids; ///< One for each id column.
   Array<double> numbers;       ///< The number columns, row by row.
+  std::vector<std::int64_t> list_lengths = {};
 };
 
 /// Reads a table on all ranks and threads. The text is cut into blocks of bytes, and each round
@@ -47,6 +53,11 @@ public:
   /// The line of each row that next() returned last.
   Array<std::int64_t> lines() const;
 
+  /// For a header that announces how many rows there are, which it calls `what`. The first checks
+  /// what next() returned last, and the second is for the end.
+  void refuse_more_than(std::int64_t announced, const Rows& rows, std::string_view what) const;
+  void refuse_fewer_than(std::int64_t announced, std::string_view what) const;
+
   /// The rows that all ranks have read so far, and the last line.
   std::int64_t total_rows() const { return total_rows_; }
   std::int64_t last_line() const { return next_line_ - 1; }
@@ -56,14 +67,18 @@ private:
     std::string_view text;
     Array<std::uint64_t> ids; // row by row
     Array<double> numbers;
+    std::vector<std::int64_t> list_lengths;
     std::uint64_t id_bits = 0;
+    std::int64_t ids_per_column = 0;
     std::int64_t rows = 0;
     std::int64_t lines = 0;
     std::string problem; // on the line after those
   };
 
   void read_block();
+  bool start_row(LineScanner& scanner) const;
   void parse(Piece& piece) const;
+  void parse_lists(Piece& piece) const;
   Rows join(std::int64_t first, std::int64_t count) const;
 
   comm::Communicator& comm_;

@@ -112,4 +112,13 @@ std::optional<std::string> TextSource::read_line(TextPosition& position) {
   reject_line(position.line, "the line is longer than {} bytes", longest_line);
 }
 
+std::vector<std::string> TextSource::read_words(TextPosition& position) {
+  while (const std::optional<std::string> line = read_line(position)) {
+    if (std::vector<std::string> words = LineScanner::split(*line, blanks); !words.empty()) {
+      return words;
+    }
+  }
+  return {};
+}
+
 } // namespace tiga::storage

@@ -44,6 +44,9 @@ public:
   /// `position` to the next line.
   std::optional<std::string> read_line(TextPosition& position);
 
+  /// The same for the words of the next line that is not blank or a comment; none at the end.
+  std::vector<std::string> read_words(TextPosition& position);
+
   /// Throws an input error that names the file and the line.
   template <class... Args>
   [[noreturn]] void reject_line(std::int64_t line, fmt::format_string<Args...> format,

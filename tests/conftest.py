@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hosts import Network
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build" / "release"
@@ -84,6 +85,16 @@ def tiga(tmp_path):
 @pytest.fixture
 def full(request):
     return request.config.option.full
+
+
+@pytest.fixture
+def network():
+    with Network() as made:
+        try:
+            made.add_host()
+        except OSError as error:
+            pytest.skip(f"network namespaces cannot be made here: {error}")
+        yield made
 
 
 @pytest.fixture(scope="session")

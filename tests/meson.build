@@ -17,14 +17,16 @@ programs = {
     'executors/semantics_test.cpp',
     'ir/builder_test.cpp',
     'ir/text_test.cpp',
+    'partition/locality_test.cpp',
     'partition/partition_test.cpp',
     'passes/differentiate_test.cpp',
     'passes/fuse_test.cpp',
+    'runtime/halo_test.cpp',
     'runtime/plan_test.cpp',
     'storage/table_reader_test.cpp',
   ),
   'replay_test': files('runtime/replay_test.cpp'),
-  'mpi_test': files('transports/mpi_test.cpp'),
+  'transport_test': files('transports/transport_test.cpp'),
 }
 
 foreach name, sources : programs
@@ -36,10 +38,12 @@ foreach name, sources : programs
     override_options: test_options,
   )
   # pytest starts the one that needs a launcher.
-  if name != 'mpi_test'
+  if name != 'transport_test'
     test(name, program, timeout: 3600)
   endif
 endforeach
 
 executable('heat', files('../examples/heat.cpp'), dependencies: tiga)
+add_languages('c', native: false)
+shared_module('unix_sockets', files('../examples/transports/unix_sockets.c'), name_prefix: '', include_directories: includes)
 executable('print_programs', files('ir/print_programs.cpp'), link_with: support, dependencies: tiga)

@@ -35,20 +35,6 @@ def test_code_for_narrower_vectors(level, full):
     assert re.search(r"test cases: +2 \| +2 passed", done.stdout), done.stdout
 
 
-def test_mpi_transport_conforms(ranks):
-    done = run([*launcher(ranks), BUILD / "tests" / "mpi_test", "--test-case=conforms"])
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count("SUCCESS") == ranks
-
-
-@pytest.mark.parametrize("how", ["call", "size", "skip", "error"])
-def test_mpi_rank_out_of_step(how):
-    stay = ["--mca", "orte_allowed_exit_without_sync", "1"]
-    done = run([*launcher(3), *stay, BUILD / "tests" / "mpi_test", f"--test-case={how}"])
-    cause = "rank 1 gives up" if how == "error" else "the ranks disagree"
-    assert done.stdout.count(f"this rank was told: {cause}") == 3, done.stdout + done.stderr
-
-
 def test_mlir_reads_the_text_form():
     text = run([BUILD / "tests" / "print_programs"], check=True).stdout
     done = run(["mlir-opt-19", "--allow-unregistered-dialect"], input=text)
@@ -66,7 +52,7 @@ def test_library_exports_only_its_own_symbols():
 def test_library_needs_no_llvm_mpi_or_hdf5_to_load():
     needed = run(["ldd", PREFIX / "lib" / "libtiga.so"], check=True).stdout
     assert "libgomp" in needed
-    assert not re.search("libLLVM|libomp|libmpi|libhdf5", needed)
+    assert not re.search("libLLVM|libomp|libmpi|libhdf5|libfabric|libsodium|libmetis", needed)
 
 
 def test_example_builds_against_the_installed_library(tmp_path):

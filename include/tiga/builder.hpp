@@ -86,7 +86,9 @@ ApplyResults scan(const Relation& relation, const Values& initial,
                   Direction direction = Direction::forward,
                   SourceLine line = SourceLine::current());
 
-/// The same edges with their ends swapped. Edge fields serve both. It needs a job of one rank.
+/// The same edges with their ends swapped. Edge fields serve both. On several ranks a row's
+/// edges stay apart, so a reducer over it must add, or take the minimum or the maximum of, each
+/// part of its state, and `strict` only fixes the order within a rank.
 Relation transpose(const Relation& relation, SourceLine line = SourceLine::current());
 
 /// The int64 number of edges of each destination, and of each source on all ranks together.

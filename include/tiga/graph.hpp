@@ -17,13 +17,14 @@ struct DegreeSummary {
   std::int64_t vertices_with_none = 0;
 };
 
-/// An immutable graph, spread over the ranks of a runtime. A rank owns a range of the vertices, in
-/// ascending order of ids, and the edges that end in them. Its rows of a node field follow
-/// owned_ids(). Its rows of an edge field follow their destinations, and then the edge order.
+/// An immutable graph, spread over the ranks of a runtime. A rank owns some vertices, and the edges
+/// that end in them. Its rows of a node field follow owned_ids(), which ascend. Its rows of an edge
+/// field follow their destinations, and then the edge order.
 class Graph {
 public:
-  /// Collective. Reads an edge list or a Matrix Market file, plain or compressed, or generates
-  /// `rmat:SCALE[:EDGES_PER_VERTEX[:SEED]]` or `grid:NXxNYxNZ`. No rank holds the whole graph.
+  /// Collective. Reads an edge list, or a Matrix Market, METIS, DIMACS or PACE file, plain or
+  /// compressed, or generates `rmat:SCALE[:EDGES_PER_VERTEX[:SEED]]` or `grid:NXxNYxNZ`. No rank
+  /// holds the whole graph.
   static Graph read(Runtime& runtime, const std::string& name, const ReadOptions& options = {});
 
   /// Collective. A graph of the vertices 0 to `vertices - 1`. Each rank passes any share of the
@@ -32,7 +33,7 @@ public:
                           std::span<const std::int64_t> sources,
                           std::span<const std::int64_t> destinations,
                           std::span<const double> weights = {},
-                          Partition partition = Partition::automatic);
+                          Partition partition = Partition::work);
 
   // These count the whole graph. Only a rectangular matrix has other sources than vertices.
   std::int64_t vertices() const;
@@ -49,9 +50,16 @@ public:
 
   const GraphOrigin& origin() const;
 
+  /// How it was split, which is never `automatic`.
+  Partition partition() const;
+
   /// Collective, and over the whole graph.
   DegreeSummary in_degrees() const;
   DegreeSummary out_degrees() const;
+
+  /// Collective. How `partition` would split the graph among any number of `parts`. The graph
+  /// itself must be in ranges.
+  Split split(int parts, Partition partition) const;
 
   explicit Graph(std::shared_ptr<api::GraphState> state) : state_(std::move(state)) {}
   const std::shared_ptr<api::GraphState>& state() const { return state_; }

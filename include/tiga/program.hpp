@@ -46,7 +46,8 @@ struct Derivative {
 };
 
 /// Differentiates by the floating-point inputs that `wrt` names. This version refuses a gradient
-/// that would pass through a loop. One that reaches sources runs in a job of one rank only.
+/// that would pass through a loop. On several ranks, the gradients are those of the sum of all
+/// ranks' outputs, and that of an input without rows is this rank's part of it.
 Derivative differentiate(const Program& program, const std::vector<std::string>& wrt);
 
 } // namespace tiga

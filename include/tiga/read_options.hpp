@@ -14,7 +14,8 @@ enum class MatrixAs : std::uint8_t {
 };
 
 struct ReadOptions {
-  std::string format = {}; ///< "edgelist" or "mtx". If it is empty, the file shows which.
+  std::string format =
+      {}; ///< "edgelist", "mtx", "metis", "dimacs" or "pace". If it is empty, the file shows which.
   MatrixAs matrix_as = MatrixAs::graph;
   bool undirected = false;  ///< Adds the reverse of each edge that is not a loop.
   bool keep_weights = true; ///< Without them, a complex matrix can be read too.
@@ -22,7 +23,7 @@ struct ReadOptions {
   std::vector<std::string> columns = {};
   /// A file that lists an edge list's vertices, so that isolated ones are kept.
   std::string vertices = {};
-  Partition partition = Partition::automatic;
+  Partition partition = Partition::work;
 };
 
 /// How a graph was read.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "tiga/progress.hpp"
@@ -13,7 +14,8 @@ struct RuntimeState;
 }
 
 struct RuntimeOptions {
-  /// "mpi", or "local" for this process alone. If it is empty: MPI under a launcher, else local.
+  /// "mpi", "tcp", "fabric", the path of a plugin, or "local" for this process alone. If it is
+  /// empty: MPI under a launcher that offers it, TCP in any other job, and else local.
   std::string transport = {};
   /// Threads for each rank. 0 means OMP_NUM_THREADS, or else this rank's share of its cores.
   int threads = 0;
@@ -22,6 +24,25 @@ struct RuntimeOptions {
   /// Records when each task runs, for write_trace.
   bool trace = false;
   Progress progress = {};
+
+  /// Without these two, the launcher's variables say.
+  std::optional<int> rank = {};
+  std::optional<int> world_size = {};
+  /// "HOST:PORT", where rank 0 listens and the others meet it. MPI needs none. If it is empty:
+  /// TIGA_RENDEZVOUS, or what the launcher suggests.
+  std::string rendezvous = {};
+  std::string bind = {};  ///< The one address that this rank may listen on.
+  std::string token = {}; ///< The job's secret; if it is empty, TIGA_TOKEN or the user's file.
+  std::map<std::string, std::string> transport_options = {}; ///< For "fabric" or a plugin.
+  /// What MPI_Comm_c2f gives for the communicator to use in place of MPI_COMM_WORLD.
+  std::optional<int> mpi_communicator = {};
+
+  /// Whether kernels run while halos travel.
+  bool overlap = true;
+  /// Whether ranks of one host write halos into each other's memory. TIGA_SHARED_MEMORY=0 says no.
+  bool shared_memory = true;
+  /// Called now and then while this rank waits for others. If it throws, the job fails.
+  std::function<void()> interrupt = {};
 };
 
 /// This rank's place in a job. One thread at a time may use it and what was made with it.
@@ -69,11 +90,10 @@ public:
   /// Leaves the job. It throws if another rank failed or still expects a collective call.
   void close();
 
+  explicit Runtime(std::shared_ptr<api::RuntimeState> state) : state_(std::move(state)) {}
   const std::shared_ptr<api::RuntimeState>& state() const { return state_; }
 
 private:
-  explicit Runtime(std::shared_ptr<api::RuntimeState> state) : state_(std::move(state)) {}
-
   std::shared_ptr<api::RuntimeState> state_;
   int exceptions_at_start_ = std::uncaught_exceptions();
 };

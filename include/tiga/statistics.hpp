@@ -9,6 +9,7 @@ struct Statistics {
   double prepare_seconds = 0; ///< Planning, building layouts, and putting edge fields into them.
   double compile_seconds = 0;
   double compute_seconds = 0;
+  double overlap_seconds = 0;  ///< Of computing, the time in which a halo was on its way.
   std::int64_t halo_bytes = 0; ///< Sent in halo exchanges.
 };
 

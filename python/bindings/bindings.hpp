@@ -2,25 +2,63 @@
 
 // What the files of the module `tiga._core` share.
 
+#include <mutex>
+
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include "base/function_ref.hpp"
+#include "api/state.hpp"
 #include "python/bindings/strided.hpp"
-#include "tiga/runtime.hpp"
 
 namespace tiga::python {
 
 namespace py = pybind11;
 
-/// Runs `body` without the GIL, on the process's runtime, which one thread has at a time. It must
-/// not drop the last reference to memory that Python owns.
-void in_runtime(FunctionRef<void(Runtime&)> body);
+/// A runtime that Python's threads use in turns.
+class Job {
+public:
+  /// Takes the exception of a signal handler from a wait to the call that it ends.
+  using Interruption = std::shared_ptr<std::exception_ptr>;
+
+  Job(std::shared_ptr<api::RuntimeState> state, Interruption interruption);
+
+  /// It never waits: a job that is still open fails for the other ranks.
+  ~Job();
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+
+  /// The job of this process alone.
+  static Job& local();
+
+  /// Runs `body` without the GIL. It must not drop the last reference to memory that Python owns.
+  void use(FunctionRef<void(Runtime&)> body);
+
+  template <class Body> auto result_of(Body body) {
+    std::optional<std::invoke_result_t<Body, Runtime&>> result;
+    use([&](Runtime& runtime) { result.emplace(body(runtime)); });
+    return std::move(result).value(); // NOLINT(bugprone-unchecked-optional-access)
+  }
+
+  const Runtime& runtime() const { return *runtime_; }
+  std::mutex& mutex() { return mutex_; }
+
+  /// What TIGA_CPU_THREADS says, or 0.
+  static inline std::atomic<int> chosen_threads = 0;
+
+private:
+  std::unique_ptr<Runtime> runtime_;
+  Interruption interruption_;
+  std::mutex mutex_;
+  int share_of_cores_;
+  pid_t process_;
+};
 
 template <class Body> auto result_in_runtime(Body body) {
-  std::optional<std::invoke_result_t<Body, Runtime&>> result;
-  in_runtime([&](Runtime& runtime) { result.emplace(body(runtime)); });
-  return std::move(result).value(); // NOLINT(bugprone-unchecked-optional-access)
+  return Job::local().result_of(body);
+}
+
+inline const partition::LocalGraph& local_part(const Graph& graph) {
+  return graph.state()->prepared.local();
 }
 
 /// Runs `release` with the GIL, from any thread. Once the interpreter is gone it does nothing.
@@ -44,5 +82,7 @@ py::class_<T> bind_class(py::module_& module, const char* name, const Options&..
 void bind_arrays(py::module_& module);
 void bind_programs(py::module_& module);
 void bind_graphs(py::module_& module);
+void bind_jobs(py::module_& module);
+void bind_shares(py::module_& module);
 
 } // namespace tiga::python

@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "api/state.hpp"
 #include "graph/whole.hpp"
 #include "python/bindings/bindings.hpp"
 #include "python/bindings/dlpack.hpp"
@@ -14,7 +13,7 @@ using graph::Csr;
 using Count = std::optional<std::int64_t>;
 
 const Csr& csr_of(const Graph& graph) {
-  return graph.state()->prepared.local().csr;
+  return local_part(graph).csr;
 }
 
 Graph made_of(FunctionRef<Csr()> make) {
@@ -38,7 +37,7 @@ Strided edge_ids(const Graph& graph) {
   if (!ids.empty()) {
     return copied(ids);
   }
-  const Tensor positions(DType::int64, {graph.edges()});
+  const Tensor positions(DType::int64, {graph.owned_edges()});
   std::iota(positions.values<std::int64_t>().begin(), positions.values<std::int64_t>().end(), 0);
   return Strided::of(positions);
 }
@@ -50,10 +49,21 @@ auto labels(const Graph& graph) {
     array.read_only = true;
     return array;
   };
-  const partition::LocalGraph& local = graph.state()->prepared.local();
+  const partition::LocalGraph& local = local_part(graph);
   return std::tuple(
       view(local.sources.ids(), DType::int64), view(local.destinations.ids(), DType::int64),
       local.weights ? std::optional(view(*local.weights, DType::float64)) : std::nullopt);
+}
+
+/// How many rows read a ghost.
+std::int64_t boundary_rows(const Graph& graph) {
+  const Csr& csr = csr_of(graph);
+  const auto is_ghost = [&](std::uint32_t source) { return source >= csr.owned_sources; };
+  std::int64_t count = 0;
+  for (std::int64_t row = 0; row < csr.rows(); ++row) {
+    count += std::ranges::any_of(csr.sources_of(row), is_ghost) ? 1 : 0;
+  }
+  return count;
 }
 
 Graph read(const std::string& name, const std::string& format, bool as_matrix, bool undirected,
@@ -69,13 +79,17 @@ Graph read(const std::string& name, const std::string& format, bool as_matrix, b
 struct Runnable {
   Executable executable;
   std::vector<bool> is_complex;
+  Job* job;
+  double last_overlap_seconds = 0;
 };
 
-Runnable plan(const Program& program, const std::map<std::string, Graph>& graphs,
+/// Without a job it runs in this process alone.
+Runnable plan(Job* job, const Program& program, const std::map<std::string, Graph>& graphs,
               const std::map<std::string, std::int64_t>& extents,
               const std::map<std::string, Strided>& fixed, bool repeated, bool interpreted,
               const std::vector<bool>& is_complex) {
-  return {result_in_runtime([&](Runtime& runtime) {
+  job = job == nullptr ? &Job::local() : job;
+  return {job->result_of([&](Runtime& runtime) {
             ExecutableOptions options{extents, {}, repeated};
             for (const auto& [name, array] : fixed) {
               options.fixed[name] = array.tensor();
@@ -83,7 +97,7 @@ Runnable plan(const Program& program, const std::map<std::string, Graph>& graphs
             return Executable(runtime, program, graphs,
                               interpreted ? Backend::reference : Backend::llvm, options);
           }),
-          is_complex};
+          is_complex, job};
 }
 
 /// An input that the program does not use may be None.
@@ -93,13 +107,17 @@ py::list run(Runnable& runnable, const py::list& values, bool as_capsules) {
   for (const py::handle value : values) {
     arrays.push_back(value.is_none() ? std::nullopt : std::optional(to_strided(value)));
   }
-  const std::vector<Tensor> outputs = result_in_runtime([&](Runtime&) {
+  const std::vector<Tensor> outputs = runnable.job->result_of([&](Runtime&) {
     std::vector<std::optional<Tensor>> inputs;
     inputs.reserve(arrays.size());
     for (const std::optional<Strided>& array : arrays) {
       inputs.push_back(array ? std::optional(array->tensor()) : std::nullopt);
     }
-    return runnable.executable.run_in_order(inputs);
+    const Statistics& statistics = runnable.executable.statistics();
+    const double before = statistics.overlap_seconds;
+    std::vector<Tensor> results = runnable.executable.run_in_order(inputs);
+    runnable.last_overlap_seconds = statistics.overlap_seconds - before;
+    return results;
   });
   py::list results(outputs.size());
   for (std::size_t index = 0; index < outputs.size(); ++index) {
@@ -135,7 +153,7 @@ void bind_graph(py::module_& module) {
       .def_static("read", read)
       .def("transposed",
            [](const Graph& graph) {
-             return made_of([&] { return graph.state()->prepared.transposed().local().csr; });
+             return made_of([&] { return graph.state()->prepared.transpose().owned.csr(); });
            })
       .def("in_row_order",
            [](const Graph& graph) {
@@ -145,8 +163,14 @@ void bind_graph(py::module_& module) {
            })
       .def("counts",
            [](const Graph& graph) {
+             return std::tuple(csr_of(graph).owned_sources, csr_of(graph).rows(),
+                               graph.owned_edges());
+           })
+      .def("whole_counts",
+           [](const Graph& graph) {
              return std::tuple(graph.sources(), graph.vertices(), graph.edges());
            })
+      .def("boundary_rows", boundary_rows)
       .def("moves_edges", [](const Graph& graph) { return !csr_of(graph).edge_ids.empty(); })
       .def("csr",
            [](const Graph& graph, const std::string& dtype) {
@@ -194,7 +218,8 @@ void bind_graphs(py::module_& module) {
       .def("program", [](const Description& description) { return description.program(); });
 
   bind_class<Runnable>(module, "Executable")
-      .def_static("plan", plan)
+      .def_static("plan", plan, py::keep_alive<0, 1>())
+      .def_readonly("last_overlap_seconds", &Runnable::last_overlap_seconds)
       .def("run", run)
       .def("backend", [](const Runnable& runnable) { return runnable.executable.backend(); })
       .def("description",

@@ -1,17 +1,14 @@
-#include <atomic>
 #include <cstring>
-#include <mutex>
 
 #include <pthread.h>
 
-#include "api/state.hpp"
 #include "python/bindings/bindings.hpp"
 
 namespace tiga::python {
 namespace {
 
-std::mutex runtime_mutex;
-std::atomic<int> chosen_threads = 0;
+/// By PeerFault. They are never freed.
+std::array<PyObject*, 3> failure_types{};
 
 void translate(std::exception_ptr thrown) {
   try {
@@ -20,24 +17,21 @@ void translate(std::exception_ptr thrown) {
     // A message can quote bytes of a file.
     const auto message = py::reinterpret_steal<py::object>(
         PyUnicode_DecodeUTF8(error.what(), std::strlen(error.what()), "backslashreplace"));
-    PyErr_SetObject(error.kind() == ErrorKind::input ? PyExc_ValueError : PyExc_RuntimeError,
+    PyErr_SetObject(error.kind() == ErrorKind::input
+                        ? PyExc_ValueError
+                        : failure_types.at(static_cast<std::size_t>(error.peer_fault())),
                     message.ptr());
   }
 }
 
-} // namespace
-
-void in_runtime(FunctionRef<void(Runtime&)> body) {
-  const py::gil_scoped_release unlocked;
-  const std::scoped_lock lock(runtime_mutex);
-  // It is never destroyed, since Python frees graphs while the process exits.
-  static auto* const runtime = new Runtime({.transport = "local"});
-  // Torch sets its number of threads through OpenMP.
-  const int threads = chosen_threads > 0 ? chosen_threads.load() : openmp_threads();
-  runtime->state()->threads = threads;
-  const ThreadScope scope(threads);
-  body(*runtime);
+PyObject* add_failure_type(py::module_& module, const std::string& name, py::handle base) {
+  const py::tuple bases = py::make_tuple(base, py::handle(PyExc_RuntimeError));
+  PyObject* type = PyErr_NewException(("tiga._core." + name).c_str(), bases.ptr(), nullptr);
+  module.attr(name.c_str()) = py::handle(type);
+  return type;
 }
+
+} // namespace
 
 void release_in_python(FunctionRef<void()> release) {
   if (Py_IsInitialized() != 0) {
@@ -51,12 +45,17 @@ void release_in_python(FunctionRef<void()> release) {
 
 PYBIND11_MODULE(_core, module) {
   using namespace tiga::python;
-  const auto unlock = [] { runtime_mutex.unlock(); };
-  pthread_atfork([] { runtime_mutex.lock(); }, unlock, unlock);
+  Job::local();
+  const auto unlock = [] { Job::local().mutex().unlock(); };
+  pthread_atfork([] { Job::local().mutex().lock(); }, unlock, unlock);
+  failure_types = {PyExc_RuntimeError, add_failure_type(module, "PeerSilent", PyExc_TimeoutError),
+                   add_failure_type(module, "PeerLost", PyExc_ConnectionError)};
   py::register_local_exception_translator(translate);
   module.attr("version") = TIGA_VERSION;
-  module.def("set_threads", [](int threads) { chosen_threads = threads; });
+  module.def("set_threads", [](int threads) { Job::chosen_threads = threads; });
   bind_arrays(module);
   bind_programs(module);
+  bind_jobs(module);
   bind_graphs(module);
+  bind_shares(module);
 }

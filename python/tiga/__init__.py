@@ -6,8 +6,22 @@ from tiga import _core
 from tiga.native.tensor import Tensor
 
 # isort: split
-from tiga import autograd, compiler, interop, math
+from tiga import autograd, compiler, distributed, interop, math
 from tiga._eager import EagerFallbackWarning
+from tiga.distributed import (
+    ByDestination,
+    ByLocality,
+    ByOwner,
+    DeviceMesh,
+    DistributedRuntime,
+    GraphPlacement,
+    HaloBuffer,
+    HaloMap,
+    all_reduce,
+    collective_halo_maps,
+    derive_halo_map,
+    exchange_halo,
+)
 from tiga.dtypes import (
     Device,
     DeviceType,
@@ -48,13 +62,21 @@ __version__ = _core.version
 
 __all__ = [
     "AnalysisFinding",
+    "ByDestination",
+    "ByLocality",
+    "ByOwner",
     "CompiledVariant",
     "DType",
     "Device",
+    "DeviceMesh",
     "DeviceType",
+    "DistributedRuntime",
     "EagerFallbackWarning",
     "Graph",
+    "GraphPlacement",
     "GraphSchema",
+    "HaloBuffer",
+    "HaloMap",
     "Kernel",
     "MachineSchedule",
     "MaxReducer",
@@ -68,13 +90,18 @@ __all__ = [
     "ReducerCall",
     "SumReducer",
     "Tensor",
+    "all_reduce",
     "autograd",
     "bfloat16",
     "bool",
+    "collective_halo_maps",
     "compiler",
     "complex64",
     "complex128",
+    "derive_halo_map",
+    "distributed",
     "empty",
+    "exchange_halo",
     "float16",
     "float32",
     "float64",

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,9 +51,16 @@ class Binding:
     of_node: Fields
 
 
-def roles_of(graph: Graph, src: Any, dst: Any, edge: Any, ndata: Any) -> Roles:
+@contextlib.contextmanager
+def bound(graph: Graph, src: Any, dst: Any, edge: Any, ndata: Any) -> Iterator[tuple[Graph, Roles]]:
+    """One call: the graph of this rank's rows, and its fields."""
     if not isinstance(graph, Graph):
         raise TypeError(f"graph must be a tg.Graph, but is of type {type(graph).__name__}")
+    with graph._own_rows() as rows:
+        yield rows, roles_of(graph, src, dst, edge, ndata)
+
+
+def roles_of(graph: Graph, src: Any, dst: Any, edge: Any, ndata: Any) -> Roles:
     if ndata is not None:
         if src is not None or dst is not None:
             raise TypeError("ndata cannot be combined with src or dst")
@@ -68,11 +76,8 @@ def roles_of(graph: Graph, src: Any, dst: Any, edge: Any, ndata: Any) -> Roles:
         )
     if edge is None:
         return src, dst, _NO_FIELDS
-    if graph._order_is_open and edge:
-        raise ValueError(
-            "from_coo sorted this graph's edges, so it must be told the order of edge fields: "
-            "edge_order='input' for that of src and dst, or edge_order='csr' for the sorted one"
-        )
+    if edge:
+        graph._require_edge_order()
     return src, dst, edge
 
 
@@ -94,8 +99,9 @@ def checked_family(graph: Graph, roles: Roles) -> Family | None:
                 )
             family.check(value, what)
             if tuple(value.shape[:1]) != (count,):
+                holder = f"rank {graph._share.rank} owns" if graph._share else "the graph has"
                 raise ValueError(
-                    f"{what} has the shape {tuple(value.shape)}, but the graph has {count} {space}"
+                    f"{what} has the shape {tuple(value.shape)}, but {holder} {count} {space}"
                 )
     return first[0] if first else None
 

@@ -15,11 +15,12 @@ from tiga import _trees
 from tiga._binding import ROLES, Fields, Roles
 from tiga._families import Family, find_family
 from tiga._function import policy
+from tiga.distributed._shares import Share
 from tiga.graph import Graph
 from tiga.inspection import AnalysisFinding, History
 from tiga.native.tensor import NATIVE, Tensor
 from tiga.reducers import Reducer, ReducerCall
-from tiga.tracing.traced import Untraceable, is_library
+from tiga.tracing.traced import AcrossRows, Untraceable, is_library
 
 
 class EagerFallbackWarning(UserWarning):
@@ -65,11 +66,20 @@ class _NativeRows(Rows):
         return field.gather(ids)
 
 
-def rows_for(family: Family, params: dict[str, Any]) -> Rows:
+def across_rows(operation: object) -> ValueError:
+    return ValueError(f"{operation}: on a placed graph it would see only this rank's rows")
+
+
+def rows_for(family: Family, params: dict[str, Any], graph: Graph, cause: Untraceable) -> Rows:
     """NumPy fields take Torch's place where it is in use, since the code may be Torch's."""
-    if family is NATIVE or "torch" not in sys.modules:
+    is_native = family is NATIVE or "torch" not in sys.modules
+    if graph._share and isinstance(cause, AcrossRows):
+        raise across_rows(cause) from cause
+    if graph._share and is_native:
+        raise ValueError(f"{cause}, which on a placed graph only Torch fields allow") from cause
+    if is_native:
         return _NativeRows()
-    rows: Rows = importlib.import_module("tiga.interop._torch_eager").TorchRows(params)
+    rows: Rows = importlib.import_module("tiga.interop._torch_eager").TorchRows(params, graph)
     return rows
 
 
@@ -94,9 +104,12 @@ def refuse_whole_messages(sent: Any, edges: int) -> None:
     each_message(sent, check)
 
 
-def _fields(rows: Rows, role: int, roles: Roles, ids: Any = None) -> Fields:
+def _fields(
+    rows: Rows, role: int, roles: Roles, ids: Any = None, share: Share | None = None
+) -> Fields:
     def make(value: Any) -> Any:
         value = converted(value, rows.family)
+        value = share.with_ghosts(value) if share and role == 0 else value
         return rows.marked(value if ids is None else rows.gathered(value, ids))
 
     makers = {name: functools.partial(make, value) for name, value in roles[role].items()}
@@ -113,7 +126,8 @@ def messages(
     """What `edge` returns, with a row for each edge in the order of the edge fields."""
     ends = [*map(rows.family.wrap, graph._core.endpoints()), None]
     return edge(
-        *(_fields(rows, at, roles, ends[at]) for at in range(3)), **_parameters(rows, params)
+        *(_fields(rows, at, roles, ends[at], graph._share) for at in range(3)),
+        **_parameters(rows, params),
     )
 
 

@@ -5,12 +5,16 @@ from __future__ import annotations
 import abc
 import importlib
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tiga import _core, dtypes
 
 if TYPE_CHECKING:
     from tiga._function import Function, Site
+
+# A linear function of an array, or with True its adjoint.
+LinearMap = Callable[[_core.Array, bool], _core.Array]
 
 
 class Family(abc.ABC):
@@ -31,6 +35,10 @@ class Family(abc.ABC):
     @abc.abstractmethod
     def run(self, site: Site, function: Function, values: list[Any]) -> list[Any]:
         """Calls `function`, so that the family's autograd, if it has one, knows of it."""
+
+    def linear(self, value: Any, function: LinearMap, adjoint: bool = False) -> Any:
+        """Calls `function` now, likewise."""
+        return self.wrap(function(self.array(value), adjoint))
 
     def finished(self, results: Any) -> Any:
         """The results of `run`, computed now if they were deferred."""

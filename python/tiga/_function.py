@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -96,21 +97,28 @@ class Site:
     A site with `fixed` inputs, which must be copies that nobody changes, is a prepared one.
     """
 
-    def __init__(
-        self,
-        graphs: dict[str, _core.Graph],
-        extents: dict[str, int],
-        fixed: Mapping[str, _core.Array] | None = None,
-    ) -> None:
+    is_collective = False
+
+    def __init__(self, graphs: dict[str, _core.Graph], extents: dict[str, int]) -> None:
         self.graphs = graphs
         self.extents = extents
-        self.fixed = fixed
+        self.fixed: Mapping[str, _core.Array] | None = None
         self._executables: dict[tuple[Function, bool], tuple[_core.Executable, Planned]] = {}
+
+    def job(self) -> _core.Job | None:
+        """The ranks that run its functions together, if there are others than this."""
+        return None
+
+    def prepared(self, fixed: Mapping[str, _core.Array]) -> Site:
+        site = copy.copy(self)
+        site.fixed, site._executables = fixed, {}
+        return site
 
     def plan(self, function: Function, interpreted: bool = False) -> _core.Executable:
         entry = self._executables.get((function, interpreted))
         if entry is None:
             executable = _core.Executable.plan(
+                self.job(),
                 function.program,
                 self.graphs,
                 self.extents,
@@ -137,5 +145,5 @@ class Site:
         return self.plan(function, interpreted).run(values, as_capsules)
 
 
-def site_of(graph: _core.Graph, fixed: Mapping[str, _core.Array] | None = None) -> Site:
-    return Site({GRAPH: graph}, dict(zip(SPACES, graph.counts(), strict=True)), fixed)
+def site_of(graph: _core.Graph) -> Site:
+    return Site({GRAPH: graph}, dict(zip(SPACES, graph.counts(), strict=True)))

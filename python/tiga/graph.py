@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-import operator
+import contextlib
 import os
 import warnings
-from collections.abc import Sequence
+import weakref
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from tiga import _core, dtypes
+from tiga._arguments import integer
 from tiga._families import Family, family_of, native_family
 from tiga._function import site_of
+from tiga.distributed._shares import Placed, Share
+from tiga.distributed.placement import ByDestination, ByOwner, DeviceMesh, GraphPlacement, Partition
+from tiga.distributed.runtime import active_runtime
 from tiga.dtypes import Device, DType
 from tiga.native.tensor import Tensor, from_array
 
@@ -38,13 +43,7 @@ def _indices(value: Any, name: str, ndim: int = 1) -> tuple[_core.Array, DType]:
 
 
 def _count(value: Any, name: str) -> int | None:
-    if value is None:
-        return None
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, but is {value!r}")
-    if not 0 <= value < 1 << 31:
-        raise ValueError(f"{name} is {value}, but must be from 0 to {(1 << 31) - 1}")
-    return operator.index(value)
+    return None if value is None else integer(value, name, 0, 1 << 31)
 
 
 class Graph:
@@ -54,8 +53,8 @@ class Graph:
     """
 
     device: Device = dtypes.CPU
-    placement = None
-    is_distributed = False
+    _placed: Placed | None = None
+    _share: Share | None = None  # if this stands for one rank's rows of a placed graph
 
     def __init__(
         self,
@@ -77,7 +76,7 @@ class Graph:
 
     def __reduce__(self) -> tuple[Any, ...]:
         ends, labels = _as_bytes(self._core.endpoints()), _as_bytes(self._labels)
-        return _unpickled, (ends, labels, self._index_dtype, self._order_is_open)
+        return _unpickled, (ends, labels, self._index_dtype, self._order_is_open, self.placement)
 
     def __deepcopy__(self, memo: object) -> Graph:
         return self
@@ -167,6 +166,8 @@ class Graph:
         """The graphs one after another, with their ids offset and their edge fields joined."""
         if not isinstance(graphs, list | tuple) or not all(isinstance(g, Graph) for g in graphs):
             raise TypeError("cat takes a list or a tuple of graphs")
+        if any(graph.is_distributed for graph in graphs):
+            raise ValueError("cat takes graphs without a placement; place its result")
         if not graphs:
             raise ValueError("cat needs at least one graph")
         return cls(
@@ -181,7 +182,7 @@ class Graph:
         cls,
         path: str | os.PathLike[str],
         *,
-        format: Literal["edgelist", "mtx"] | None = None,
+        format: Literal["edgelist", "mtx", "metis", "dimacs", "pace"] | None = None,
         as_: Literal["graph", "matrix"] = "graph",
         undirected: bool = False,
         vertices: str | os.PathLike[str] | None = None,
@@ -207,7 +208,106 @@ class Graph:
         graph = Graph(self._core.transposed(), self._index_dtype, self._family, self._order_is_open)
         source_ids, ids, weights = self._labels
         graph._labels = ids, source_ids, weights
+        graph._placed = self._placed and self._placed.transposed(graph._core)
         return graph
+
+    def halo(
+        self,
+        mesh: DeviceMesh,
+        *,
+        partition: Partition | None = None,
+        depth: int | Literal["auto"] = "auto",
+    ) -> Graph:
+        """The same graph, spread over `mesh`. Inside a runtime, calls take this rank's rows.
+
+        It does not communicate. The first use in a runtime does, and all ranks must make it.
+        """
+        placement = GraphPlacement(mesh, ByDestination() if partition is None else partition, depth)
+        graph = Graph(self._core, self._index_dtype, self._family, self._order_is_open)
+        graph._labels, graph._placed = self._labels, Placed(placement, self._core)
+        if isinstance(partition, ByOwner):
+            graph._placed.parts()  # it checks the owners
+        return graph
+
+    @classmethod
+    def from_local_csr(cls, row_ptr: Any, col_idx: Any, *, num_src: int | None = None) -> Graph:
+        """Collective. A placed graph of each rank's rows in turn, with global ids in `col_idx`.
+
+        With a `num_src` that is not the number of all rows, the sources are split evenly.
+        """
+        runtime = active_runtime()
+        with runtime._collective() as job:
+            (starts, _), (ids, dtype) = _indices(row_ptr, "row_ptr"), _indices(col_idx, "col_idx")
+            sources = None if num_src is None else integer(num_src, "num_src", 0)
+            core, first_edge = _core.join_rows(job, starts, ids, sources)
+        graph = _SpreadGraph(core.whole_counts(), dtype, family_of(col_idx, "col_idx"))
+        graph._placed = Placed(
+            GraphPlacement(DeviceMesh("cpu", job.size), ByDestination(), "auto"), None
+        )
+        edges = _core.Selection.of_range(first_edge, core.counts()[2], graph.num_edges)
+        runtime._shares[graph._placed] = Share(runtime, core, graph._counts, range(job.size), edges)
+        return graph
+
+    @property
+    def placement(self) -> GraphPlacement | None:
+        return None if self._placed is None else self._placed.placement
+
+    @property
+    def is_distributed(self) -> bool:
+        return self._placed is not None
+
+    def _own_share(self) -> Share:
+        if self._placed is None:
+            raise ValueError("the graph has no placement; make one with graph.halo(mesh)")
+        return self._placed.share()
+
+    @contextlib.contextmanager
+    def _own_rows(self) -> Iterator[Graph]:
+        """One call with the graph that this rank's fields belong to."""
+        if self._placed is None:
+            yield self
+            return
+        share = self._placed.share()
+        if share.graph is None:
+            share.graph = Graph(share.core, self._index_dtype, self._family)
+            share.graph._site, share.graph._share = share.site, weakref.proxy(share)
+        with share.site.runtime()._collective():
+            yield share.graph
+
+    @property
+    def owned_ids(self) -> Tensor:
+        """This rank's destinations, in the ascending order of its fields' rows."""
+        return from_array(self._own_share().core.labels()[1])
+
+    @property
+    def owned_source_ids(self) -> Tensor:
+        """The same for the sources, which are others only in a bipartite graph."""
+        return from_array(self._own_share().core.labels()[0])
+
+    def shard(self, x: Any) -> Any:
+        """A copy of this rank's rows of a field of all destinations, or of all sources."""
+        of_sources = tuple(getattr(x, "shape", ())[:1]) == self._counts[:1]
+        return self._own_share().shard(x, 0 if of_sources else 1)
+
+    def shard_edges(self, w: Any) -> Any:
+        """A copy of this rank's rows of a field of all edges, in the graph's edge order."""
+        self._require_edge_order()
+        return self._own_share().shard(w, 2)
+
+    def unshard(self, y: Any, role: Literal["src", "dst"] = "dst") -> Any:
+        """Collective. The whole field, on every rank, from each one's rows."""
+        share = self._own_share()
+        with share.site.runtime()._collective():
+            if role not in ("src", "dst"):
+                raise ValueError(f"role is {role!r}, but must be 'src' or 'dst'")
+            return share.unshard(y, 0 if role == "src" else 1)
+
+    def _require_edge_order(self) -> None:
+        if self._order_is_open:
+            raise ValueError(
+                "from_coo sorted this graph's edges, so it must be told the order of edge fields: "
+                "edge_order='input' for that of src and dst, or edge_order='csr' for the sorted one"
+            )
 
     @property
     def schema(self) -> GraphSchema:
@@ -269,21 +369,43 @@ class Graph:
         return self._core.mean_span(samples) / max(*self._counts[:2], 1)
 
     def explain(self) -> str:
-        schema = self.schema
+        schema, placed = self.schema, self.placement
+        halo = f", halo={placed.partition} over {placed.mesh}" if placed else ""
         return (
             f"Graph(origin={schema.origin}, lifecycle={schema.lifecycle}, "
             f"realization={schema.realization}, src={schema.num_src:,}, dst={schema.num_dst:,}, "
-            f"edges={self.num_edges:,}, device={self.device})"
+            f"edges={self.num_edges:,}, device={self.device}{halo})"
         )
 
     __repr__ = explain
+
+
+class _SpreadGraph(Graph):
+    """One that no rank has whole."""
+
+    def __init__(self, counts: tuple[int, int, int], index_dtype: DType, family: Family) -> None:
+        self._counts = counts
+        self._index_dtype = index_dtype if counts[2] < 1 << 31 else dtypes.int64
+        self._family = family
+        self._order_is_open = False
+
+    def _refuse(self) -> Any:
+        raise ValueError("this needs the whole graph, and from_local_csr gave no rank all of it")
+
+    _core = _labels = property(_refuse)
 
 
 def _as_bytes(arrays: Sequence[_core.Array | None]) -> list[bytes | None]:
     return [None if array is None else bytes(memoryview(array)) for array in arrays]
 
 
-def _unpickled(ends: list[bytes], labels: list[Any], dtype: DType, order_is_open: bool) -> Graph:
+def _unpickled(
+    ends: list[bytes],
+    labels: list[Any],
+    dtype: DType,
+    order_is_open: bool,
+    placement: GraphPlacement | None = None,
+) -> Graph:
     def array(data: bytes, letter: Any = "q") -> _core.Array:
         return _core.Array.view(memoryview(data).cast(letter))
 
@@ -291,4 +413,5 @@ def _unpickled(ends: list[bytes], labels: list[Any], dtype: DType, order_is_open
     core = _core.Graph.from_coo(array(ends[0]), array(ends[1]), source_ids.shape[0], ids.shape[0])
     graph = Graph(core, dtype, None, order_is_open)
     graph._labels = source_ids, ids, None if labels[2] is None else array(labels[2], "d")
+    graph._placed = Placed(placement, core) if placement else None
     return graph

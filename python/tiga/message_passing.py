@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from tiga import _eager, _trees, reducers
-from tiga._binding import Bindings, Roles, checked_family, roles_of, split_parameters
+from tiga._binding import Bindings, Roles, bound, checked_family, roles_of, split_parameters
 from tiga._families import Family, find_family
-from tiga._function import Site, site_of
+from tiga._function import Site
 from tiga.graph import Graph
 from tiga.inspection import History, Kernel
 from tiga.interop._dynamo import graph_break
@@ -106,11 +106,14 @@ class MessagePassing(Kernel):
         **params: Any,
     ) -> Any:
         """The same call in plain Torch, on gathered rows. It is for checking, and is slow."""
-        roles = roles_of(graph, src, dst, edge, ndata)
+        with bound(graph, src, dst, edge, ndata) as (rows, roles):
+            return self._reference(rows, roles, params)
+
+    def _reference(self, graph: Graph, roles: Roles, params: dict[str, Any]) -> Any:
         family = checked_family(graph, roles)
         if family is not None and family.name != "Torch":
             raise RuntimeError(f"reference() needs Torch fields, but got {family.name} ones")
-        rows = importlib.import_module("tiga.interop._torch_eager").TorchRows(params)
+        rows = importlib.import_module("tiga.interop._torch_eager").TorchRows(params, graph)
         of_edge, of_node = split_parameters(self.edge, self.node, params)
         sent = _eager.messages(self.edge, rows, graph, roles, of_edge)
         aggregate = rows.reference_reduction(_reducer_of(self), graph, sent)
@@ -131,7 +134,10 @@ class MessagePassing(Kernel):
         Edge fields are copied, and numbers and attributes are read, now. Node fields and tensor
         parameters are read in each call, and get their gradients.
         """
-        roles = roles_of(graph, src, dst, edge, ndata)
+        with bound(graph, src, dst, edge, ndata) as (rows, roles):
+            return self._prepare(rows, roles, params)
+
+    def _prepare(self, graph: Graph, roles: Roles, params: dict[str, Any]) -> Callable[[], Any]:
         for name, value in roles[2].items():
             if getattr(value, "requires_grad", False):
                 raise ValueError(
@@ -144,7 +150,7 @@ class MessagePassing(Kernel):
             if port.space == "edges":
                 fixed[port.name] = traced.family.array(traced.values[slot]).copy()
                 traced.values[slot] = traced.family.wrap(fixed[port.name])
-        site, history = site_of(graph._core, fixed), self._history()
+        site, history = graph._site.prepared(fixed), self._history()
         site.plan(function)
         history.note(function, function.planned)
 
@@ -209,7 +215,13 @@ def _call(
     ndata: Any,
     params: dict[str, Any],
 ) -> Any:
-    roles = roles_of(graph, src, dst, edge, ndata)
+    if type(graph) is Graph and graph._placed is None:  # a context manager would show in its time
+        return _call_on(kernel, graph, roles_of(graph, src, dst, edge, ndata), params)
+    with bound(graph, src, dst, edge, ndata) as (rows, roles):
+        return _call_on(kernel, rows, roles, params)
+
+
+def _call_on(kernel: MessagePassing, graph: Graph, roles: Roles, params: dict[str, Any]) -> Any:
     try:
         traced = _trace(kernel, graph, roles, params)
     except Untraceable as error:
@@ -229,7 +241,7 @@ def _call_eagerly(
 ) -> Any:
     family = checked_family(graph, roles) or _family_without_fields(graph, params)
     finding = _eager.finding_for(cause, "edge" if traced_aggregate is None else "node")
-    rows = _eager.rows_for(family, params)
+    rows = _eager.rows_for(family, params, graph, cause)
     of_edge, of_node = split_parameters(kernel.edge, kernel.node, params)
     if traced_aggregate is None:
         sent = _eager.messages(kernel.edge, rows, graph, roles, of_edge)

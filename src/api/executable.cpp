@@ -21,8 +21,8 @@ struct Executable::State {
         runtime->progress("preparing", 0, 0);
       }
       plan = std::make_unique<runtime::Plan>(
-          runtime::Environment{runtime->comm, runtime->trace, runtime->progress},
-          program.state()->compiled_for(backend), prepared, options);
+          runtime::Environment{runtime->comm, runtime->trace, runtime->progress, runtime->overlap},
+          program.state()->compiled_for(backend, runtime->comm.size()), prepared, options);
     });
   }
 

@@ -1,19 +1,28 @@
 #include "tiga/graph.hpp"
 
 #include "api/state.hpp"
+#include "partition/partitioner.hpp"
+#include "partition/relocation.hpp"
 #include "storage/graph_source.hpp"
 
 namespace tiga {
 namespace {
 
-std::shared_ptr<api::GraphState> place(const std::shared_ptr<api::RuntimeState>& runtime,
-                                       storage::LoadedGraph loaded, Partition partition) {
+Graph place(const std::shared_ptr<api::RuntimeState>& runtime, storage::LoadedGraph loaded,
+            Partition partition) {
   if (runtime->progress) {
     runtime->progress("partitioning", 0, 0);
   }
-  partition::LocalGraph local = partition::place(runtime->comm, std::move(loaded.graph), partition);
-  return std::make_shared<api::GraphState>(
-      api::GraphState{runtime, {runtime->comm, std::move(local)}, std::move(loaded.origin)});
+  comm::Communicator& comm = runtime->comm;
+  partition::LocalGraph local = partition::place(comm, std::move(loaded.graph), partition);
+  partition = partition::resolve(comm, local, partition, comm.size());
+  if (partition == Partition::locality && comm.size() > 1) {
+    const partition::Parts owners = partition::assign_parts(comm, local, partition, comm.size());
+    local = partition::relocate(comm, std::move(local), owners);
+  }
+  Graph graph = api::graph_of(runtime, std::move(local), std::move(loaded.origin));
+  graph.state()->partition = partition;
+  return graph;
 }
 
 IndexArray checked_ids(std::span<const std::int64_t> ids, std::int64_t vertices,
@@ -42,20 +51,25 @@ DegreeSummary summarize(comm::Communicator& comm, const Array<std::int64_t>& deg
 
 } // namespace
 
+Graph api::graph_of(const std::shared_ptr<RuntimeState>& runtime, partition::LocalGraph local,
+                    GraphOrigin origin) {
+  return Graph(std::make_shared<GraphState>(
+      GraphState{runtime, {runtime->comm, std::move(local)}, std::move(origin)}));
+}
+
 Graph api::whole_graph(Runtime& runtime, graph::Csr csr) {
   comm::Communicator& comm = runtime.state()->comm;
-  return Graph(runtime.state()->collective([&] {
-    return std::make_shared<GraphState>(GraphState{
-        runtime.state(), {comm, partition::place_whole(comm, std::move(csr))}, {"arrays"}});
-  }));
+  return runtime.state()->collective([&] {
+    return graph_of(runtime.state(), partition::place_whole(comm, std::move(csr)), {"arrays"});
+  });
 }
 
 Graph Graph::read(Runtime& runtime, const std::string& name, const ReadOptions& options) {
   api::RuntimeState& state = *runtime.state();
-  return Graph(state.collective("load", [&] {
+  return state.collective("load", [&] {
     return place(runtime.state(), storage::load_graph({state.comm, options, state.progress}, name),
                  options.partition);
-  }));
+  });
 }
 
 Graph Graph::from_edges(Runtime& runtime, std::int64_t vertices,
@@ -63,7 +77,7 @@ Graph Graph::from_edges(Runtime& runtime, std::int64_t vertices,
                         std::span<const std::int64_t> destinations, std::span<const double> weights,
                         Partition partition) {
   comm::Communicator& comm = runtime.state()->comm;
-  return Graph(runtime.state()->collective("load", [&] {
+  return runtime.state()->collective("load", [&] {
     comm::require_same(comm, "the number of vertices", std::to_string(vertices));
     const bool weighted = comm::all_reduce<std::int32_t>(comm, !weights.empty(), Fold::max) != 0;
     storage::LoadedGraph loaded{{{{}, weighted}, {}}, {"edges in memory", weighted}};
@@ -82,7 +96,7 @@ Graph Graph::from_edges(Runtime& runtime, std::int64_t vertices,
     });
     loaded.graph.destinations = partition::VertexSet::range(comm, 0, vertices);
     return place(runtime.state(), std::move(loaded), partition);
-  }));
+  });
 }
 
 std::int64_t Graph::vertices() const {
@@ -119,6 +133,27 @@ std::optional<Tensor> Graph::weights() const {
 
 const GraphOrigin& Graph::origin() const {
   return state_->origin;
+}
+
+Partition Graph::partition() const {
+  return state_->partition;
+}
+
+Split Graph::split(int parts, Partition partition) const {
+  comm::Communicator& comm = state_->runtime->comm;
+  const partition::LocalGraph& local = state_->prepared.local();
+  return state_->runtime->collective("split", [&] {
+    comm::agree(comm, [&] {
+      if (&local.destinations.in_id_order() != &local.destinations) {
+        reject("a graph that is placed by locality cannot be split again");
+      }
+    });
+    const Partition chosen = partition::resolve(comm, local, partition, parts);
+    const partition::Parts owners = partition::assign_parts(comm, local, chosen, parts);
+    return Split{chosen,
+                 {DType::int32, {owners.destinations.size()}, owners.destinations.buffer()},
+                 partition::measure(comm, local, owners, parts)};
+  });
 }
 
 DegreeSummary Graph::in_degrees() const {

@@ -1,71 +1,88 @@
 #include "api/launcher.hpp"
 
-#include <array>
-#include <cstdlib>
-
 #include <omp.h>
 #include <sched.h>
-#include <unistd.h>
 
 #include "base/fail.hpp"
 #include "base/hash.hpp"
-#include "base/module.hpp"
+#include "base/host.hpp"
 #include "base/numbers.hpp"
 #include "comm/collectives.hpp"
-#include "transports/local/local_transport.hpp"
-#include "transports/mpi/mpi_transport.hpp"
 
 namespace tiga::api {
 namespace {
 
-std::optional<int> number_from(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value == nullptr ? std::nullopt : parse_number<int>(value);
+constexpr std::string_view loopback = "127.0.0.1";
+
+std::optional<int> number_from(const char* name) {
+  return parse_number<int>(variable(name));
 }
 
-/// How many ranks the launcher started, if it says: Open MPI, MPICH and its kin, srun, torchrun.
-std::optional<int> launched_ranks() {
-  for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    if (const std::optional<int> ranks = number_from(variable)) {
-      return ranks;
+/// Torch's own store listens at MASTER_PORT, so the ranks meet one port further on.
+std::optional<Launch> torch_launch() {
+  Launch launch{number_from("RANK"), number_from("WORLD_SIZE")};
+  const std::optional<int> port = number_from("MASTER_PORT");
+  if (!launch.rank || !launch.size || !port || variable("MASTER_ADDR").empty()) {
+    return std::nullopt;
+  }
+  const bool one_host = number_from("LOCAL_WORLD_SIZE") == launch.size;
+  launch.rendezvous = fmt::format("{}:{}", one_host ? loopback : variable("MASTER_ADDR"),
+                                  *port == 65535 ? *port - 1 : *port + 1);
+  return launch;
+}
+
+/// "a07-ib" of the list "a[07-09,12]-ib,b1".
+std::string first_host(std::string_view list) {
+  std::string host;
+  for (std::size_t at = 0; at < list.size() && list[at] != ','; ++at) {
+    if (list[at] == '[') {
+      host += list.substr(at + 1, list.find_first_of("-,]", at) - at - 1);
+      at = std::min(list.find(']', at), list.size());
+    } else {
+      host += list[at];
     }
   }
-  return std::getenv("TORCHELASTIC_RUN_ID") != nullptr ? number_from("WORLD_SIZE") : std::nullopt;
+  return host;
+}
+
+/// Each step of a job gets a port of its own, below those that the system hands out.
+Launch slurm_launch(int size) {
+  const std::uint64_t step = hash_of(variable("SLURM_JOB_ID") + '.' + variable("SLURM_STEP_ID"));
+  const bool one_host = number_from("SLURM_STEP_NUM_NODES") == 1;
+  const std::string host =
+      one_host ? std::string(loopback) : first_host(variable("SLURM_STEP_NODELIST"));
+  return {number_from("SLURM_PROCID"), size,
+          !variable("PMIX_RANK").empty() || number_from("PMI_RANK"),
+          host.empty() ? "" : fmt::format("{}:{}", host, 20000 + (step % 10000))};
 }
 
 } // namespace
 
-std::unique_ptr<comm::Transport> connect(const std::string& name) {
-  const std::optional<int> ranks = launched_ranks();
-  const bool in_a_job = ranks ? *ranks > 1 : std::getenv("PMIX_RANK") != nullptr;
-  std::unique_ptr<comm::Transport> transport;
-  if (name == "mpi" || (name.empty() && in_a_job)) {
-    const auto connect_mpi = reinterpret_cast<decltype(&tiga_connect_mpi)>(
-        module_symbol("mpi", "tiga_connect_mpi", "MPI"));
-    connect_mpi({}, transport);
-    if (ranks && *ranks != transport->size()) {
-      reject("the launcher started {} ranks, but MPI sees {}: use the launcher of the MPI that "
-             "Tiga was built with",
-             *ranks, transport->size());
-    }
-    return transport;
+Launch find_launch() {
+  const std::optional<Launch> by_torch = torch_launch();
+  if (by_torch && !variable("TORCHELASTIC_RUN_ID").empty()) {
+    return *by_torch;
   }
-  if (!name.empty() && name != "local") {
-    reject("this version has no transport {}; it has mpi and local", excerpt(name));
+  if (const std::optional<int> size = number_from("OMPI_COMM_WORLD_SIZE")) {
+    return {number_from("OMPI_COMM_WORLD_RANK"), size, true};
   }
-  return std::move(transports::connect_local(1).front());
+  if (const std::optional<int> size = number_from("PMI_SIZE")) {
+    return {number_from("PMI_RANK"), size, true};
+  }
+  if (const std::optional<int> size = number_from("SLURM_STEP_NUM_TASKS")) {
+    return slurm_launch(*size);
+  }
+  return by_torch.value_or(Launch{number_from("PMIX_RANK"), {}, !variable("PMIX_RANK").empty()});
 }
 
 int default_threads(comm::Communicator& comm) {
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
   cpu_set_t cores{};
   sched_getaffinity(0, sizeof cores, &cores);
   const std::uint64_t place =
-      hash_of({reinterpret_cast<const char*>(&cores), sizeof cores}, hash_of(host.data()));
+      hash_of({reinterpret_cast<const char*>(&cores), sizeof cores}, hash_of(host_name()));
   const auto sharing = static_cast<int>(std::ranges::count(comm::all_gather(comm, place), place));
-  return std::getenv("OMP_NUM_THREADS") != nullptr ? omp_get_max_threads()
-                                                   : std::max(omp_get_num_procs() / sharing, 1);
+  return variable("OMP_NUM_THREADS").empty() ? std::max(omp_get_num_procs() / sharing, 1)
+                                             : omp_get_max_threads();
 }
 
 } // namespace tiga::api

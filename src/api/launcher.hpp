@@ -2,13 +2,21 @@
 
 // What a rank learns from the way it was started.
 
+#include <optional>
+
 #include "comm/communicator.hpp"
 
 namespace tiga::api {
 
-/// Collective. Joins the job that the launcher started, or makes a job of one rank without one.
-/// `name` is as in RuntimeOptions.
-std::unique_ptr<comm::Transport> connect(const std::string& name);
+struct Launch {
+  std::optional<int> rank;
+  std::optional<int> size;
+  bool offers_mpi = false;
+  std::string rendezvous = {}; ///< "HOST:PORT", if the launcher says where rank 0 is.
+};
+
+/// From the variables of torchrun, mpirun or srun, whichever is innermost.
+Launch find_launch();
 
 /// Collective. OMP_NUM_THREADS, or else the cores that this rank may run on, divided among the
 /// ranks that have the same ones.

@@ -9,13 +9,14 @@
 
 namespace tiga {
 
-std::shared_ptr<runtime::Compilation> api::ProgramState::compiled_for(Backend backend) {
+std::shared_ptr<runtime::Compilation> api::ProgramState::compiled_for(Backend backend, int ranks) {
+  const bool spread = ranks > 1 && ir::contains(code.body, ir::OpKind::transpose);
   const std::scoped_lock lock(mutex);
-  std::shared_ptr<runtime::Compilation>& compilation = compilations[backend];
+  std::shared_ptr<runtime::Compilation>& compilation = compilations[{backend, spread}];
   if (!compilation) {
     compilation = std::make_shared<runtime::Compilation>(
         backend == Backend::llvm ? executors::llvm_executor() : executors::reference_executor(),
-        code);
+        code, spread);
   }
   return compilation;
 }

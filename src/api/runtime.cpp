@@ -2,8 +2,11 @@
 
 #include <thread>
 
+#include "api/connect.hpp"
 #include "api/launcher.hpp"
 #include "api/state.hpp"
+#include "base/hash.hpp"
+#include "base/host.hpp"
 #include "storage/result_file.hpp"
 #include "transports/local/local_transport.hpp"
 
@@ -23,20 +26,26 @@ void check(const RuntimeOptions& options) {
 
 std::shared_ptr<api::RuntimeState> join_job(const RuntimeOptions& options) {
   check(options);
-  return std::make_shared<api::RuntimeState>(api::connect(options.transport), options);
+  return std::make_shared<api::RuntimeState>(api::connect(options), options);
 }
 
 } // namespace
 
-api::RuntimeState::RuntimeState(std::unique_ptr<comm::Transport> transport,
+api::RuntimeState::RuntimeState(std::unique_ptr<comm::Communicator> job,
                                 const RuntimeOptions& options)
-    : comm(std::move(transport), options.timeout_seconds), threads(default_threads(comm)),
-      progress(options.progress) {
+    : connected(std::move(job)), comm(*connected), overlap(options.overlap),
+      threads(default_threads(comm)), progress(options.progress) {
+  comm.share_memory(options.shared_memory && variable("TIGA_SHARED_MEMORY") != "0");
   threads = options.threads > 0 ? options.threads : threads;
-  // The ranks have just met in default_threads, so their timelines start together.
+  // The ranks have just met, so their timelines start together.
   if (options.trace) {
     trace.start();
   }
+}
+
+void api::RuntimeState::insist_on(DType dtype, std::span<const std::int64_t> shape) {
+  comm.enter_call(hash_of({reinterpret_cast<const char*>(shape.data()), shape.size_bytes()},
+                          static_cast<std::uint64_t>(dtype)));
 }
 
 Runtime::Runtime(const RuntimeOptions& options) : Runtime(join_job(options)) {}
@@ -62,7 +71,9 @@ void Runtime::run_on_threads(int ranks, const std::function<void(Runtime&)>& bod
   std::vector<std::exception_ptr> errors(ranks);
   const auto run_rank = [&](int rank) {
     try {
-      Runtime runtime(std::make_shared<api::RuntimeState>(std::move(transports[rank]), options));
+      auto job = std::make_unique<comm::Communicator>(
+          std::move(transports[rank]), comm::Patience{options.timeout_seconds, options.interrupt});
+      Runtime runtime(std::make_shared<api::RuntimeState>(std::move(job), options));
       runtime.state_->collective([&] { body(runtime); });
       runtime.close();
     } catch (...) {
@@ -96,7 +107,7 @@ int Runtime::threads() const {
 }
 
 std::string_view Runtime::transport() const {
-  return state_->comm.transport_name();
+  return state_->comm.transport().name();
 }
 
 bool Runtime::failed() const {
@@ -105,6 +116,7 @@ bool Runtime::failed() const {
 
 Tensor Runtime::all_reduce(const Tensor& tensor, Fold fold) {
   return state_->collective([&] {
+    state_->insist_on(tensor.dtype(), tensor.shape());
     const Buffer values = Buffer::copy_of(tensor.buffer().data(), tensor.buffer().size());
     comm::all_reduce(state_->comm, values, Buffer::allocate(values.size()), tensor.dtype(), fold);
     return Tensor(tensor.dtype(), tensor.shape(), values);
@@ -114,6 +126,7 @@ Tensor Runtime::all_reduce(const Tensor& tensor, Fold fold) {
 Tensor Runtime::all_gather(const Tensor& tensor) {
   return state_->collective([&] {
     Shape shape = tensor.shape();
+    state_->insist_on(tensor.dtype(), shape);
     shape.insert(shape.begin(), size());
     return Tensor(tensor.dtype(), shape, comm::all_gather_bytes(state_->comm, tensor.buffer()));
   });

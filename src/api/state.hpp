@@ -15,7 +15,7 @@
 namespace tiga::api {
 
 struct RuntimeState {
-  RuntimeState(std::unique_ptr<comm::Transport> transport, const RuntimeOptions& options);
+  RuntimeState(std::unique_ptr<comm::Communicator> job, const RuntimeOptions& options);
 
   /// Runs the body of a public collective call: on this rank's threads, and so that an error which
   /// only this rank knows of reaches the others.
@@ -45,7 +45,12 @@ struct RuntimeState {
     return collective(body);
   }
 
-  comm::Communicator comm;
+  /// Makes the next messages fail unless all ranks passed such items.
+  void insist_on(DType dtype, std::span<const std::int64_t> shape);
+
+  std::unique_ptr<comm::Communicator> connected;
+  comm::Communicator& comm;
+  bool overlap;
   int threads = 1;
   Progress progress;
   runtime::Trace trace;
@@ -54,18 +59,23 @@ struct RuntimeState {
 
 struct ProgramState {
   /// Any thread may ask. It is made on first use, and then serves every graph.
-  std::shared_ptr<runtime::Compilation> compiled_for(Backend backend);
+  std::shared_ptr<runtime::Compilation> compiled_for(Backend backend, int ranks);
 
   ir::Program code;
   std::mutex mutex;
-  std::map<Backend, std::shared_ptr<runtime::Compilation>> compilations;
+  std::map<std::pair<Backend, bool>, std::shared_ptr<runtime::Compilation>> compilations;
 };
 
 struct GraphState {
   std::shared_ptr<RuntimeState> runtime;
   runtime::PreparedGraph prepared;
   GraphOrigin origin;
+  Partition partition = Partition::entities;
 };
+
+/// Collective.
+Graph graph_of(const std::shared_ptr<RuntimeState>& runtime, partition::LocalGraph local,
+               GraphOrigin origin);
 
 /// The graph that is all in `csr`, for a job of one rank. Its ids are its row numbers.
 Graph whole_graph(Runtime& runtime, graph::Csr csr);

@@ -7,13 +7,13 @@
 #include <unistd.h>
 
 #include "base/fail.hpp"
+#include "base/memory.hpp"
 #include "base/numbers.hpp"
 
 namespace tiga {
 namespace {
 
 constexpr std::size_t cache_line = 64;
-constexpr std::size_t huge_page = std::size_t{2} << 20;
 
 [[noreturn]] void out_of_memory(std::size_t size) {
   fail("out of memory: could not allocate {} bytes", size);

@@ -23,6 +23,11 @@ template <class... Args>
   throw Error(ErrorKind::failure, fmt::format(format, std::forward<Args>(args)...));
 }
 
+template <class... Args>
+[[noreturn]] void fail(PeerFault fault, fmt::format_string<Args...> format, Args&&... args) {
+  throw Error(ErrorKind::failure, fmt::format(format, std::forward<Args>(args)...), {}, fault);
+}
+
 [[noreturn]] void broken_invariant(std::string_view expectation);
 
 inline void ensure(bool holds, std::string_view expectation) {

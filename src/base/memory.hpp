@@ -5,6 +5,9 @@
 
 namespace tiga {
 
+/// A buffer of this size or more is a mapping of its own, and starts at a multiple of it.
+inline constexpr std::size_t huge_page = std::size_t{2} << 20;
+
 /// In bytes, with swap.
 std::uint64_t machine_memory();
 

@@ -1,7 +1,5 @@
 #include "base/module.hpp"
 
-#include <array>
-#include <csignal>
 #include <filesystem>
 #include <mutex>
 
@@ -12,29 +10,37 @@
 namespace tiga {
 namespace {
 
-/// Some libraries that MPI and libfabric pull in take over SIGINT and others as they load.
 void* open_keeping_signals(const std::string& library) {
-  constexpr std::array signals{SIGINT, SIGTERM, SIGSEGV, SIGBUS, SIGILL, SIGABRT, SIGHUP, SIGFPE};
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
-  std::array<struct sigaction, signals.size()> handlers{};
-  for (std::size_t index = 0; index < signals.size(); ++index) {
-    sigaction(signals.at(index), nullptr, &handlers.at(index));
-  }
-  void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-  for (std::size_t index = 0; index < signals.size(); ++index) {
-    sigaction(signals.at(index), &handlers.at(index), nullptr);
-  }
-  return handle;
+  const KeptSignals kept;
+  return dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
 }
 
-std::filesystem::path module_folder() {
+std::filesystem::path module_path(std::string_view name) {
   Dl_info library{};
-  ensure(dladdr(reinterpret_cast<void*>(&module_folder), &library) != 0, "libtiga has a path");
-  return std::filesystem::canonical(library.dli_fname).parent_path();
+  ensure(dladdr(reinterpret_cast<void*>(&module_path), &library) != 0, "libtiga has a path");
+  return std::filesystem::canonical(library.dli_fname).parent_path() /
+         fmt::format("tiga-{}.so", name);
 }
 
 } // namespace
+
+KeptSignals::KeptSignals() {
+  for (std::size_t index = 0; index < signals.size(); ++index) {
+    sigaction(signals.at(index), nullptr, &handlers_.at(index));
+  }
+}
+
+KeptSignals::~KeptSignals() {
+  for (std::size_t index = 0; index < signals.size(); ++index) {
+    sigaction(signals[index], &handlers_[index], nullptr);
+  }
+}
+
+bool has_module(std::string_view name) {
+  return std::filesystem::exists(module_path(name));
+}
 
 void* library_symbol(const std::string& library, const char* symbol) {
   void* handle = open_keeping_signals(library);
@@ -46,8 +52,8 @@ void* library_symbol(const std::string& library, const char* symbol) {
 }
 
 void* module_symbol(std::string_view name, const char* symbol, std::string_view feature) {
-  const std::filesystem::path path = module_folder() / fmt::format("tiga-{}.so", name);
-  if (!std::filesystem::exists(path)) {
+  const std::filesystem::path path = module_path(name);
+  if (!has_module(name)) {
     reject("this build of Tiga has no {} support ({} is missing); configure it with -D{}=enabled",
            feature, path.string(), name);
   }

@@ -1,9 +1,29 @@
 #pragma once
 
+#include <array>
+#include <csignal>
 #include <string>
 #include <string_view>
 
 namespace tiga {
+
+/// Puts the handlers of the usual signals back as they were. Some libraries take them over as they
+/// load or start.
+class KeptSignals {
+public:
+  KeptSignals();
+  ~KeptSignals();
+  KeptSignals(const KeptSignals&) = delete;
+  KeptSignals& operator=(const KeptSignals&) = delete;
+
+private:
+  static constexpr std::array signals{SIGINT, SIGTERM, SIGSEGV, SIGBUS,
+                                      SIGILL, SIGABRT, SIGHUP,  SIGFPE};
+  std::array<struct sigaction, signals.size()> handlers_{};
+};
+
+/// Whether this build has the module `name`.
+bool has_module(std::string_view name);
 
 /// Loads the module `name` from the file `tiga-NAME.so` beside libtiga, and returns its `symbol`.
 /// A module stays loaded, its symbols stay private, and signal handlers are left as they were.

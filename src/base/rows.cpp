@@ -46,6 +46,16 @@ template <class T> T folded(Fold fold, T left, T right) {
 
 } // namespace
 
+std::size_t row_bytes_of(const Tensor& rows) {
+  return element_count({rows.shape().begin() + 1, rows.shape().end()}) * size_of(rows.dtype());
+}
+
+Tensor with_rows(const Tensor& like, std::int64_t count, Buffer bytes) {
+  Shape shape = like.shape();
+  shape[0] = count;
+  return {like.dtype(), shape, std::move(bytes)};
+}
+
 void gather_rows(std::byte* to, const std::byte* from, const IndexArray& rows,
                  std::size_t row_bytes) {
   move_rows(rows, row_bytes, [to, from](std::size_t position, std::size_t row, auto size) {
@@ -83,6 +93,20 @@ void fold_elements(Fold fold, DType dtype, std::byte* to, const std::byte* left,
       reinterpret_cast<T*>(to)[index] = folded(fold, reinterpret_cast<const T*>(left)[index],
                                                reinterpret_cast<const T*>(right)[index]);
     }
+  });
+}
+
+void fold_rows(Fold fold, DType dtype, std::byte* to, const std::byte* from, const IndexArray& rows,
+               std::int64_t width) {
+  with_type(dtype, [&]<class T> {
+    move_rows(rows, width * sizeof(T), [=](std::size_t position, std::size_t row, auto size) {
+      T* into = reinterpret_cast<T*>(to + (row * size));
+      for (std::size_t index = 0; index < size / sizeof(T); ++index) {
+        T other; // in a message of several fields it need not be aligned
+        std::memcpy(&other, from + (position * size) + (index * sizeof(T)), sizeof(T));
+        into[index] = folded(fold, into[index], other);
+      }
+    });
   });
 }
 

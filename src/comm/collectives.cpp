@@ -75,6 +75,25 @@ Buffer all_gather_bytes(Communicator& comm, const Buffer& own) {
   return gather_around_ring(comm, own, enter(comm, "all_gather", own.size()));
 }
 
+Buffer concatenate_bytes(Communicator& comm, const Buffer& own) {
+  const std::vector<std::int64_t> starts = starts_of(all_gather<std::int64_t>(comm, own.size()));
+  Buffer all = Buffer::allocate(starts.back());
+  copy_bytes(all.data() + starts[comm.rank()], own.data(), own.size());
+  std::vector<Message> sends;
+  std::vector<Message> receives;
+  for (int peer = 0; peer < comm.size(); ++peer) {
+    const std::int64_t size = starts[peer + 1] - starts[peer];
+    if (peer != comm.rank() && own.size() > 0) {
+      sends.push_back({peer, own});
+    }
+    if (peer != comm.rank() && size > 0) {
+      receives.push_back({peer, all.slice(starts[peer], size)});
+    }
+  }
+  comm.exchange(sends, receives, enter(comm, "concatenate", 0));
+  return all;
+}
+
 std::string broadcast(Communicator& comm, std::string_view text, int root) {
   const Stamp stamp = enter(comm, "broadcast", root);
   const int size = comm.size();

@@ -36,6 +36,18 @@ template <class T> T all_reduce(Communicator& comm, T value, Fold fold) {
   return values[0];
 }
 
+template <class T> void sum_in_place(Communicator& comm, const Array<T>& values) {
+  const Buffer& bytes = values.buffer();
+  all_reduce(comm, bytes, Buffer::allocate(bytes.size()), dtype_of<T>(), Fold::sum);
+}
+
+/// Every rank's `own` bytes, of any size, joined in rank order.
+Buffer concatenate_bytes(Communicator& comm, const Buffer& own);
+
+template <class T> Array<T> concatenate(Communicator& comm, const Array<T>& own) {
+  return Array<T>(concatenate_bytes(comm, own.buffer()));
+}
+
 /// A delivery of rows that are grouped by the rank that they go to. They arrive grouped by the
 /// rank that they came from. One route can carry several columns of the same rows.
 class Route {

@@ -1,24 +1,34 @@
 #include "comm/communicator.hpp"
 
-#include <thread>
-
-#include "base/clock.hpp"
 #include "base/fail.hpp"
 #include "base/hash.hpp"
 #include "comm/collectives.hpp"
 #include "comm/control_channel.hpp"
+#include "comm/shared_memory.hpp"
 
 namespace tiga::comm {
 
-Communicator::Communicator(std::unique_ptr<Transport> transport, double timeout_seconds)
-    : transport_(std::move(transport)),
-      control_(std::make_unique<ControlChannel>(transport_->open_control_lane(), timeout_seconds)),
-      blocking_transfer_(transport_->make_transfer()) {}
+Communicator::Communicator(Lanes lanes, Patience patience)
+    : patience_(std::move(patience)), data_(std::move(lanes.data)),
+      control_(
+          std::make_unique<ControlChannel>(std::move(lanes.control), patience_.timeout_seconds)),
+      blocking_transfer_(std::make_unique<Transfer>(*data_)) {
+  control_->open();
+}
 
 Communicator::~Communicator() {
   if (!closed_ && size() > 1) {
-    transport_->abort();
+    data_->abort();
   }
+}
+
+void Communicator::share_memory(bool wanted) {
+  sharers_ = find_memory_sharers(*this, wanted);
+}
+
+void Communicator::carry_data_on(std::unique_ptr<Transport> transport) {
+  first_data_ = std::exchange(data_, std::move(transport));
+  blocking_transfer_ = std::make_unique<Transfer>(*data_);
 }
 
 Stamp Communicator::enter_call(std::uint64_t signature) {
@@ -26,9 +36,18 @@ Stamp Communicator::enter_call(std::uint64_t signature) {
   if (closed_) {
     reject("the runtime is closed");
   }
-  const Stamp stamp = mix(signature, ++calls_);
-  control_->enter_call(calls_, stamp);
-  return stamp;
+  last_stamp_ = mix(last_stamp_, signature);
+  control_->enter_call(++calls_, last_stamp_);
+  return last_stamp_;
+}
+
+void Communicator::give_up() {
+  const Error error = current_error();
+  if (error.peer_fault() == PeerFault::connection && !closed_) {
+    // The peer may have left because of another's fault, which the control channel will tell.
+    control_->await_error();
+  }
+  abort(error);
 }
 
 bool Communicator::poll(Transfer& transfer) {
@@ -40,25 +59,28 @@ bool Communicator::poll(Transfer& transfer) {
     control_->check();
     return false;
   } catch (...) {
-    abort(current_error());
+    give_up();
+  }
+}
+
+bool Communicator::poll_or_pause(Transfer& transfer, Backoff& backoff) {
+  if (poll(transfer)) {
+    return true;
+  }
+  try {
+    backoff.pause();
+    if (closed_ && backoff.overdue()) {
+      fail(PeerFault::silence, "rank {} has waited {:g} s for rank {}", rank(),
+           patience_.timeout_seconds, transfer.awaited_peer());
+    }
+    return false;
+  } catch (...) {
+    give_up();
   }
 }
 
 void Communicator::wait(Transfer& transfer) {
-  constexpr int spins = 64;
-  constexpr double yielding_seconds = 0.1;
-  for (int spin = 0; spin < spins; ++spin) {
-    if (poll(transfer)) {
-      return;
-    }
-  }
-  const double start = now();
-  while (!poll(transfer)) {
-    if (now() - start < yielding_seconds) {
-      std::this_thread::yield();
-    } else {
-      std::this_thread::sleep_for(std::chrono::microseconds(50));
-    }
+  for (Backoff backoff(patience_); !poll_or_pause(transfer, backoff);) {
   }
 }
 
@@ -70,7 +92,7 @@ void Communicator::exchange(std::span<const Message> sends, std::span<const Mess
 
 void Communicator::abort(const Error& error) {
   control_->abort(error);
-  transport_->abort();
+  data_->abort();
   control_->check();
   broken_invariant("an aborted job has an error");
 }
@@ -79,11 +101,22 @@ bool Communicator::failed() const {
   return control_->failed();
 }
 
+void Communicator::check() const {
+  control_->check();
+}
+
 void Communicator::close() {
   if (!closed_) {
     barrier(*this, "close");
     control_->close();
     closed_ = true;
+  }
+}
+
+void Communicator::reopen() {
+  control_->check();
+  if (std::exchange(closed_, false)) {
+    control_->open();
   }
 }
 

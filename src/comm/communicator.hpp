@@ -1,6 +1,7 @@
 #pragma once
 
-#include "comm/transport.hpp"
+#include "comm/transfer.hpp"
+#include "comm/waiting.hpp"
 #include "tiga/error.hpp"
 
 namespace tiga::comm {
@@ -11,26 +12,38 @@ class ControlChannel;
 /// After an error of the job, every call throws that error again.
 class Communicator {
 public:
-  /// Collective. A peer that is silent for `timeout_seconds` fails the job.
-  Communicator(std::unique_ptr<Transport> transport, double timeout_seconds);
+  /// Collective.
+  Communicator(Lanes lanes, Patience patience);
 
   /// Fails the job for the other ranks, unless close() came first.
   ~Communicator();
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
 
-  int rank() const { return transport_->rank(); }
-  int size() const { return transport_->size(); }
-  std::string_view transport_name() const { return transport_->name(); }
-  std::unique_ptr<Transfer> make_transfer() { return transport_->make_transfer(); }
+  int rank() const { return data_->rank(); }
+  int size() const { return data_->size(); }
+  Transport& transport() const { return *data_; }
+  const Patience& patience() const { return patience_; }
+
+  /// Collective. Finds the ranks of this host whose memory this one can write to.
+  void share_memory(bool wanted);
+  bool shares_memory_with(int peer) const { return !sharers_.empty() && sharers_[peer]; }
+
+  /// Replaces the data lane, which served to set `transport` up. No other transfer may exist yet.
+  void carry_data_on(std::unique_ptr<Transport> transport);
 
   /// Opens a collective call and returns the stamp of its messages. Every rank opens the same
-  /// calls in the same order with the same `signature`, even if it has nothing to send.
+  /// calls in the same order with the same `signature`, even if it has nothing to send. A stamp
+  /// depends on all earlier calls too, so ranks that differed once never agree again.
   Stamp enter_call(std::uint64_t signature);
 
   /// Makes progress without blocking, and says whether `transfer` is complete.
   bool poll(Transfer& transfer);
   void wait(Transfer& transfer);
+
+  /// One turn of a wait, for a caller that must let others use the communicator in between. When
+  /// it is closed nothing tells a busy peer from a silent one, so the whole wait has the deadline.
+  bool poll_or_pause(Transfer& transfer, Backoff& backoff);
 
   /// Starts one batch and waits for it.
   void exchange(std::span<const Message> sends, std::span<const Message> receives, Stamp stamp);
@@ -39,14 +52,27 @@ public:
   [[noreturn]] void abort(const Error& error);
   bool failed() const;
 
+  /// Throws the job's error, if it has one.
+  void check() const;
+
   /// Collective. Leaves the job in good order. It fails if another rank still expects a call.
+  /// Afterwards a rank may exit, or all may reopen() within the timeout of each other.
   void close();
+  void reopen();
+  bool closed() const { return closed_; }
 
 private:
-  std::unique_ptr<Transport> transport_;
+  /// Aborts with the exception being handled.
+  [[noreturn]] void give_up();
+
+  Patience patience_;
+  std::unique_ptr<Transport> first_data_; // kept open, so that no peer takes its end for a death
+  std::unique_ptr<Transport> data_;
   std::unique_ptr<ControlChannel> control_;
   std::unique_ptr<Transfer> blocking_transfer_;
+  std::vector<bool> sharers_;
   std::uint64_t calls_ = 0;
+  Stamp last_stamp_ = 0;
   bool closed_ = false;
 };
 

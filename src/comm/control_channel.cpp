@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <set>
 
 #include "base/array.hpp"
 #include "base/clock.hpp"
@@ -25,43 +24,43 @@ struct ControlChannel::Frame {
   int origin = 0;
   Signal signal = Signal::heartbeat;
   ErrorKind kind = ErrorKind::failure;
+  PeerFault peer_fault = PeerFault::none;
   std::array<char, 1000> message{};
 };
 
 struct ControlChannel::Link {
   int peer = 0;
   double patience = 0;
+  Transfer receive;
+  Transfer send;
   Array<Frame> incoming{1, Frame{}};
   Array<Frame> outgoing{1, Frame{}};
-  std::unique_ptr<Transfer> receive;
-  std::unique_ptr<Transfer> send;
   double silence = 0;
   double last_spoke = 0;
   bool heard_last = false;
   bool said_last = false;
 
-  void expect_frame() const {
+  void expect_frame() {
     const Message message{peer, incoming.buffer()};
-    receive->start({}, {&message, 1}, 0);
+    receive.start({}, {&message, 1}, 0);
   }
 };
 
 ControlChannel::ControlChannel(std::unique_ptr<Transport> lane, double timeout_seconds)
-    : lane_(std::move(lane)), timeout_(timeout_seconds) {
+    : lane_(std::move(lane)), timeout_(timeout_seconds) {}
+
+void ControlChannel::open() {
   const int rank = lane_->rank();
   const int size = lane_->size();
-  std::set<int> peers;
-  for (int distance = 1; distance < size; distance *= 2) {
-    peers.insert({(rank + distance) % size, (rank + size - distance) % size});
-  }
-  for (const int peer : peers) {
-    Link& link = links_.emplace_back();
-    link.peer = peer;
-    // A silent rank's successor speaks up first, so that the job has one error and not several.
-    link.patience = timeout_ + ((peer + 1) % size == rank ? 0 : 4 * longest_beat_seconds);
-    link.receive = lane_->make_transfer();
-    link.send = lane_->make_transfer();
-    link.expect_frame();
+  closing_ = false;
+  links_.clear();
+  for (int peer = 0; peer < size; ++peer) {
+    if (are_neighbours(rank, peer, size)) {
+      // A silent rank's successor speaks up first, so that the job has one error and not several.
+      const double patience = timeout_ + ((peer + 1) % size == rank ? 0 : 4 * longest_beat_seconds);
+      links_.push_back({peer, patience, Transfer(*lane_), Transfer(*lane_)});
+      links_.back().expect_frame();
+    }
   }
   if (!links_.empty()) {
     thread_ = std::thread([this] { serve(); });
@@ -85,6 +84,12 @@ void ControlChannel::check() const {
     if (error_) {
       throw Error(*error_);
     }
+  }
+}
+
+void ControlChannel::await_error() const {
+  for (const double began = now(); !failed() && now() - began < farewell_seconds;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }
 
@@ -113,7 +118,8 @@ void ControlChannel::stop() {
 void ControlChannel::set_error(const Error& error) {
   const std::scoped_lock lock(mutex_);
   if (!error_) {
-    error_.emplace(error.kind(), error.what(), error.origin().value_or(lane_->rank()));
+    error_.emplace(error.kind(), error.what(), error.origin().value_or(lane_->rank()),
+                   error.peer_fault());
     failed_.store(true, std::memory_order_release);
   }
 }
@@ -127,15 +133,20 @@ void ControlChannel::serve() {
     const double listened = std::min(now() - previous, longest_beat_seconds);
     previous = now();
     bool finished = true;
+    std::optional<Error> found;
     for (Link& link : links_) {
       try {
         listen(link, listened);
         speak(link, closing);
-        finished = finished && link.said_last && link.send->poll() && (link.heard_last || failed());
+        finished = finished && link.said_last && link.send.poll() && (link.heard_last || failed());
       } catch (...) {
-        set_error(current_error());
+        found = found.value_or(current_error());
         finished = false;
       }
+    }
+    // Only now, since a neighbour that left may have said why on a later link.
+    if (found) {
+      set_error(*found);
     }
     if (finished) {
       return;
@@ -152,7 +163,7 @@ void ControlChannel::serve() {
 
 void ControlChannel::listen(Link& link, double listened) {
   link.silence += listened;
-  while (!link.heard_last && link.receive->poll()) {
+  while (!link.heard_last && link.receive.poll()) {
     const Frame frame = link.incoming[0];
     link.silence = 0;
     link.heard_last = frame.signal != Signal::heartbeat;
@@ -162,7 +173,7 @@ void ControlChannel::listen(Link& link, double listened) {
     if (frame.signal == Signal::error) {
       const std::string message(frame.message.data(),
                                 strnlen(frame.message.data(), frame.message.size()));
-      set_error(Error(frame.kind, message, frame.origin));
+      set_error(Error(frame.kind, message, frame.origin, frame.peer_fault));
     }
     const std::scoped_lock lock(mutex_);
     const Call& own = recent_calls_.at(frame.call.number % recent_calls_.size());
@@ -171,7 +182,8 @@ void ControlChannel::listen(Link& link, double listened) {
     }
   }
   if (!link.heard_last && link.silence > link.patience && !failed()) {
-    fail("rank {} has been silent for {:g} s: it died, was stopped or is cut off", link.peer,
+    fail(PeerFault::silence,
+         "rank {} has been silent for {:g} s: it died, was stopped or is cut off", link.peer,
          timeout_);
   }
 }
@@ -179,7 +191,7 @@ void ControlChannel::listen(Link& link, double listened) {
 void ControlChannel::speak(Link& link, bool closing) {
   const double beat = std::min(timeout_ / 8, longest_beat_seconds);
   const bool due = closing || failed() || now() - link.last_spoke >= beat;
-  if (link.said_last || !link.send->poll() || !due) {
+  if (link.said_last || !link.send.poll() || !due) {
     return;
   }
   Frame& frame = link.outgoing[0];
@@ -190,6 +202,7 @@ void ControlChannel::speak(Link& link, bool closing) {
     if (error_) {
       frame.signal = Signal::error;
       frame.kind = error_->kind();
+      frame.peer_fault = error_->peer_fault();
       frame.origin = error_->origin().value_or(lane_->rank());
       std::string_view(error_->what()).copy(frame.message.data(), frame.message.size());
     }
@@ -197,7 +210,7 @@ void ControlChannel::speak(Link& link, bool closing) {
   link.said_last = frame.signal != Signal::heartbeat;
   link.last_spoke = now();
   const Message message{link.peer, link.outgoing.buffer()};
-  link.send->start({&message, 1}, {}, 0);
+  link.send.start({&message, 1}, {}, 0);
 }
 
 } // namespace tiga::comm

@@ -8,16 +8,16 @@
 #include <thread>
 #include <vector>
 
-#include "comm/transport.hpp"
+#include "comm/transfer.hpp"
 #include "tiga/error.hpp"
 
 namespace tiga::comm {
 
 /// Watches the other ranks from a thread of its own, so that no wait lasts for ever.
 ///
-/// A rank trades heartbeats with the ranks at distances 1, 2, 4 and so on around the ring. Each
-/// names the collective call that its sender entered last. An error is passed on along the same
-/// links. The deadline is on silence: a rank that is busy still sends heartbeats.
+/// A rank trades heartbeats with its neighbours. Each names the collective call that its sender
+/// entered last. An error is passed on along the same links. The deadline is on silence: a rank
+/// that is busy still sends heartbeats.
 class ControlChannel {
 public:
   ControlChannel(std::unique_ptr<Transport> lane, double timeout_seconds);
@@ -25,11 +25,17 @@ public:
   ControlChannel(const ControlChannel&) = delete;
   ControlChannel& operator=(const ControlChannel&) = delete;
 
+  /// Starts the heartbeats.
+  void open();
+
   void enter_call(std::uint64_t number, Stamp stamp);
 
   /// Throws the job's error, if it has one.
   void check() const;
   bool failed() const { return failed_.load(std::memory_order_acquire); }
+
+  /// Gives the neighbours a moment to report an error.
+  void await_error() const;
 
   /// Makes `error` the job's error, unless it has one, and returns once the neighbours were told.
   void abort(const Error& error);

@@ -1,41 +1,25 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <span>
 #include <string_view>
 
-#include "tiga/buffer.hpp"
+#include "tiga/transport.h"
 
 namespace tiga::comm {
 
-/// Bytes to send to a peer, or room for exactly the bytes that it will send.
-struct Message {
-  int peer;
-  Buffer bytes;
-};
+/// A send or a receive in a transport's hands. The C interface has its contract.
+using Posting = TigaMessage;
 
-/// Names one collective call: a hash of its number and of what it is meant to do.
-using Stamp = std::uint64_t;
+/// Ends a posting, from any thread. `matches` is false for a receive that met another message.
+inline void settle(Posting& posting, bool matches = true) {
+  std::atomic_ref(posting.status)
+      .store(matches ? TIGA_DONE : TIGA_MISMATCH, std::memory_order_release);
+}
 
-/// A batch of sends and receives. It can be started again once it is complete.
-///
-/// Messages between two ranks are matched in the order in which they were started. A transfer
-/// that is destroyed in flight keeps its buffers alive, since a peer may still touch them.
-class Transfer {
-public:
-  virtual ~Transfer() = default;
-
-  /// Never blocks. The buffers belong to the transfer until poll() returns true.
-  virtual void start(std::span<const Message> sends, std::span<const Message> receives,
-                     Stamp stamp) = 0;
-
-  /// Makes progress and says whether the batch is complete, as one that never started is.
-  /// Throws if a message arrives with another stamp or size than its receive.
-  virtual bool poll() = 0;
-};
-
-/// Moves bytes between the ranks of a job. One thread at a time uses a transport and its transfers.
+/// Moves bytes between the ranks of a job. One thread at a time uses it, and no call blocks.
 class Transport {
 public:
   virtual ~Transport() = default;
@@ -43,19 +27,28 @@ public:
   virtual std::string_view name() const = 0;
   virtual int rank() const = 0;
   virtual int size() const = 0;
-  virtual bool takes_device_memory() const = 0;
-  virtual std::unique_ptr<Transfer> make_transfer() = 0;
+  virtual bool takes_device_memory() const { return false; }
 
-  /// Collective. The same ranks again, with messages kept apart and usable by another thread.
-  virtual std::unique_ptr<Transport> open_control_lane() = 0;
+  virtual void post(std::span<Posting> batch) = 0;
+
+  /// Moves all postings along. It throws if a peer that one of them needs is lost.
+  virtual void progress() = 0;
 
   /// Marks the job as failed: nothing that this rank does from here on may wait for a peer.
-  virtual void abort() = 0;
+  virtual void abort() {}
+
+  /// Longer messages are posted in pieces, since many libraries count bytes in an `int`.
+  std::uint64_t largest_message = std::uint64_t{1} << 30;
 };
 
-/// What a transfer reports when a message is not the one that it expected.
-inline constexpr std::string_view disagreement =
-    "the ranks disagree: rank {} is in another collective call than rank {}, or passed other "
-    "arguments to it";
+/// Two transports between the same ranks, which two threads can use at once.
+struct Lanes {
+  std::unique_ptr<Transport> data;
+  std::unique_ptr<Transport> control; ///< It only has to reach the neighbours.
+};
+
+/// Whether two ranks are 1, 2, 4 or another power of two apart around the ring. Heartbeats,
+/// barriers and gathers use only such links.
+bool are_neighbours(int one, int other, int size);
 
 } // namespace tiga::comm

@@ -18,6 +18,9 @@ struct Csr {
   std::int64_t rows() const { return row_starts.size() - 1; }
   std::int64_t edges() const { return sources.size(); }
   std::int64_t degree(std::int64_t row) const { return row_starts[row + 1] - row_starts[row]; }
+  std::span<const std::uint32_t> sources_of(std::int64_t row) const {
+    return {sources.data() + row_starts[row], sources.data() + row_starts[row + 1]};
+  }
   std::int64_t row_of(std::int64_t position) const {
     return std::ranges::upper_bound(row_starts, position) - row_starts.begin() - 1;
   }

@@ -35,12 +35,13 @@ struct Ids {
 };
 
 /// Each id is read once, so that what is kept was checked even if its owner changes it meanwhile.
-Ids copy_ids(const Tensor& given, std::optional<std::int64_t> count, std::string_view what) {
-  const std::int64_t limit = count ? checked_count(*count, fmt::format("{}s", what)) : most_nodes;
-  return visit_indices(given, [&](auto values) {
-    const Array<std::uint32_t> ids(std::ssize(values));
-    std::vector<std::int64_t> bounds(divide_up(ids.size(), light_grain) + 1);
-    parallel_ranges(ids.size(), light_grain, [&](std::int64_t begin, std::int64_t end) {
+/// Returns one more than the largest.
+template <class T>
+std::int64_t copy_checked(const Tensor& given, std::span<T> ids, std::int64_t limit,
+                          std::string_view what) {
+  std::vector<std::int64_t> bounds(divide_up(std::ssize(ids), light_grain) + 1);
+  visit_indices(given, [&](auto values) {
+    parallel_ranges(std::ssize(ids), light_grain, [&](std::int64_t begin, std::int64_t end) {
       std::int64_t bound = 0;
       for (std::int64_t edge = begin; edge < end; ++edge) {
         const std::int64_t id = values[edge];
@@ -53,8 +54,14 @@ Ids copy_ids(const Tensor& given, std::optional<std::int64_t> count, std::string
       }
       bounds[begin / light_grain] = bound;
     });
-    return Ids{ids, std::ranges::max(bounds)};
   });
+  return std::ranges::max(bounds);
+}
+
+Ids copy_ids(const Tensor& given, std::optional<std::int64_t> count, std::string_view what) {
+  const std::int64_t limit = count ? checked_count(*count, fmt::format("{}s", what)) : most_nodes;
+  const Array<std::uint32_t> ids(element_count(given.shape()));
+  return {ids, copy_checked<std::uint32_t>(given, ids, limit, what)};
 }
 
 /// `rows` becomes scratch.
@@ -73,17 +80,21 @@ Csr sorted_by_row(const Array<std::uint32_t>& source_ids, Array<std::uint32_t> r
 
 } // namespace
 
-Csr from_csr(const Tensor& row_starts, const Tensor& ids, std::optional<std::int64_t> sources) {
-  Csr csr;
+IndexArray checked_ids(const Tensor& ids, std::int64_t count, std::string_view what) {
+  IndexArray copy(element_count(ids.shape()), count);
+  copy.visit([&](auto numbers) { copy_checked(ids, numbers, count, what); });
+  return copy;
+}
+
+Array<std::int64_t> checked_row_starts(const Tensor& row_starts, std::int64_t edges) {
+  Array<std::int64_t> starts;
   visit_indices(row_starts, [&](auto given) {
     if (given.empty()) {
       reject("row_ptr is empty, but needs one entry more than there are destinations");
     }
-    csr.row_starts = Array<std::int64_t>(checked_count(std::ssize(given) - 1, "destinations") + 1);
-    std::ranges::copy(given, csr.row_starts.begin());
+    starts = Array<std::int64_t>(checked_count(std::ssize(given) - 1, "destinations") + 1);
+    std::ranges::copy(given, starts.begin());
   });
-  const Array<std::int64_t>& starts = csr.row_starts;
-  const std::int64_t edges = element_count(ids.shape());
   if (starts[0] != 0 || starts.back() != edges) {
     reject("row_ptr runs from {} to {}, but must run from 0 to the number of edges, {}", starts[0],
            starts.back(), edges);
@@ -91,8 +102,14 @@ Csr from_csr(const Tensor& row_starts, const Tensor& ids, std::optional<std::int
   if (const std::int64_t* lower = std::ranges::is_sorted_until(starts); lower != starts.end()) {
     reject("row_ptr falls from {} to {} at position {}", lower[-1], *lower, lower - starts.begin());
   }
+  return starts;
+}
+
+Csr from_csr(const Tensor& row_starts, const Tensor& ids, std::optional<std::int64_t> sources) {
+  const std::int64_t edges = element_count(ids.shape());
+  const Array<std::int64_t> starts = checked_row_starts(row_starts, edges);
   const Ids copied = copy_ids(ids, sources, "source");
-  csr.sources = copied.ids;
+  Csr csr{starts, copied.ids};
   csr.owned_sources =
       checked_count(sources.value_or(edges == 0 ? csr.rows() : copied.bound), "sources");
   return csr;
@@ -146,7 +163,25 @@ std::pair<Array<std::uint32_t>, Array<std::uint32_t>> endpoints(const Csr& csr) 
 
 Csr transposed(const Csr& csr) {
   const auto [sources, rows] = endpoints(csr);
-  return sorted_by_row(rows, sources, csr.rows(), csr.owned_sources);
+  return sorted_by_row(rows, sources, csr.rows(), csr.owned_sources + csr.ghost_sources);
+}
+
+Csr rows_of(const Csr& csr, std::int64_t first, std::int64_t count) {
+  if (count == csr.rows()) {
+    return csr;
+  }
+  const std::int64_t start = csr.row_starts[first];
+  const std::int64_t edges = csr.row_starts[first + count] - start;
+  Csr part{Array<std::int64_t>(count + 1), csr.sources.slice(start, edges), csr.owned_sources,
+           csr.ghost_sources};
+  std::ranges::transform(csr.row_starts.slice(first, count + 1), part.row_starts.begin(),
+                         [start](std::int64_t place) { return place - start; });
+  part.edge_ids =
+      csr.edge_ids.empty() ? Array<std::uint32_t>(edges) : csr.edge_ids.slice(start, edges);
+  if (csr.edge_ids.empty()) {
+    std::iota(part.edge_ids.begin(), part.edge_ids.end(), start);
+  }
+  return part;
 }
 
 Csr block_diagonal(const std::vector<Csr>& blocks) {

@@ -10,6 +10,11 @@
 
 namespace tiga::graph {
 
+Array<std::int64_t> checked_row_starts(const Tensor& row_starts, std::int64_t edges);
+
+/// Each must be below `count`. An error calls it `what`.
+IndexArray checked_ids(const Tensor& ids, std::int64_t count, std::string_view what);
+
 /// Without `sources`, there are as many as the ids need, or as there are rows if there is no edge.
 Csr from_csr(const Tensor& row_starts, const Tensor& ids, std::optional<std::int64_t> sources);
 
@@ -24,8 +29,11 @@ Csr regular(std::int64_t nodes, std::int64_t degree);
 /// The source and the destination of each edge, in the order of the edge fields.
 std::pair<Array<std::uint32_t>, Array<std::uint32_t>> endpoints(const Csr& csr);
 
-/// The same edges in the same order, with their ends swapped.
+/// The same edges in the same order, with their ends swapped. Ghosts become the last rows.
 Csr transposed(const Csr& csr);
+
+/// Some rows with their edges, which keep their places in the edge fields.
+Csr rows_of(const Csr& csr, std::int64_t first, std::int64_t count);
 
 /// The graphs one after another, with no edge between two of them.
 Csr block_diagonal(const std::vector<Csr>& blocks);

@@ -230,6 +230,22 @@ std::vector<std::optional<Fold>> result_folds(const Op& op) {
   return folds;
 }
 
+std::optional<std::vector<Fold>> partwise_folds(const Region& combine) {
+  std::vector<Fold> folds;
+  const std::size_t parts = combine.yielded.size();
+  for (std::size_t part = 0; part < parts; ++part) {
+    const auto op = std::ranges::find(combine.ops, ValueIds{combine.yielded[part]}, &Op::results);
+    const ValueIds sides{combine.arguments[part], combine.arguments[parts + part]};
+    for (const Fold fold : {Fold::sum, Fold::min, Fold::max}) {
+      if (op != combine.ops.end() && op->kind == OpKind::scalar &&
+          op->scalar == scalar_op_of(fold) && std::ranges::is_permutation(op->operands, sides)) {
+        folds.push_back(fold);
+      }
+    }
+  }
+  return folds.size() == parts ? std::optional(folds) : std::nullopt;
+}
+
 Access access_of(const Op& reader) {
   switch (reader.kind) {
   case OpKind::at_source:

@@ -168,6 +168,9 @@ std::string row_space(const Program& program, const Op& op);
 /// For each result of such an operation, the fold over rows or edges that gives it, if any.
 std::vector<std::optional<Fold>> result_folds(const Op& op);
 
+/// The fold with which a reducer's `combine` merges each part of the state, if it does only that.
+std::optional<std::vector<Fold>> partwise_folds(const Region& combine);
+
 enum class Access : std::uint8_t { whole, source, row, edge, edge_id };
 
 /// How an operation in an item region reads its operands.

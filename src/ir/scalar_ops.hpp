@@ -85,4 +85,9 @@ std::optional<ScalarOp> scalar_op_named(std::string_view name);
 /// Records the operation. A number among the operands takes the dtype of the last value.
 Value elementwise(ScalarOp op, const std::vector<Operand>& operands);
 
+constexpr ScalarOp scalar_op_of(Fold fold) {
+  const ScalarOp extreme = fold == Fold::min ? ScalarOp::minimum : ScalarOp::maximum;
+  return fold == Fold::sum ? ScalarOp::add : extreme;
+}
+
 } // namespace tiga::ir

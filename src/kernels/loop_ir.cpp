@@ -85,8 +85,7 @@ Reg LoopWriter::assemble(int lanes, FunctionRef<Reg(int)> lane_value) {
 }
 
 Reg LoopWriter::fold(Fold fold, Reg left, Reg right) {
-  const ScalarOp extreme = fold == Fold::min ? ScalarOp::minimum : ScalarOp::maximum;
-  return scalar(fold == Fold::sum ? ScalarOp::add : extreme, {left, right});
+  return scalar(ir::scalar_op_of(fold), {left, right});
 }
 
 Reg LoopWriter::fold_identity(Fold fold, DType dtype) {

@@ -21,6 +21,11 @@ ir::Program sink_constants(ir::Program program);
 /// each such map, becomes tensor operations.
 ir::Program unfuse(const ir::Program& program, const std::vector<std::size_t>& wrt);
 
+/// For several ranks, after all other passes. Each rank has only some edges of a transposed
+/// relation's row, so an apply over one is left to give its states, which the runtime folds across
+/// ranks. A map then does the rest.
+ir::Program split_transposed(ir::Program program);
+
 /// See tiga::Derivative.
 struct Derivative {
   ir::Program forward;

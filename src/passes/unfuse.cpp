@@ -11,34 +11,14 @@ using ir::ApplyRegion;
 using ir::joined;
 using ir::Op;
 using ir::OpKind;
-using ir::ScalarOp;
-
-/// The operation that combines each part of the state, if each is one add, minimum or maximum.
-std::optional<std::vector<ScalarOp>> partwise_ops(const ir::Region& combine) {
-  std::vector<ScalarOp> ops;
-  const std::size_t parts = combine.yielded.size();
-  for (std::size_t part = 0; part < parts; ++part) {
-    const auto op =
-        std::ranges::find(combine.ops, ir::ValueIds{combine.yielded[part]}, &Op::results);
-    const ir::ValueIds sides{combine.arguments[part], combine.arguments[parts + part]};
-    if (op == combine.ops.end() || op->kind != OpKind::scalar ||
-        !std::ranges::is_permutation(op->operands, sides) ||
-        (op->scalar != ScalarOp::add && op->scalar != ScalarOp::minimum &&
-         op->scalar != ScalarOp::maximum)) {
-      return std::nullopt;
-    }
-    ops.push_back(op->scalar);
-  }
-  return ops;
-}
 
 /// Gives `reducer` a share. The state gets a further part for each minimum or maximum: the ids of
 /// the edges that won, or -1. Of edges that tie, the first wins.
-void track_winners(Reducer& reducer, const std::vector<ScalarOp>& ops) {
+void track_winners(Reducer& reducer, const std::vector<Fold>& ops) {
   const auto each_winner = [ops](FunctionRef<void(std::size_t part, std::size_t winner)> visit) {
     std::size_t winner = ops.size();
     for (std::size_t part = 0; part < ops.size(); ++part) {
-      if (ops[part] != ScalarOp::add) {
+      if (ops[part] != Fold::sum) {
         visit(part, winner++);
       }
     }
@@ -52,7 +32,7 @@ void track_winners(Reducer& reducer, const std::vector<ScalarOp>& ops) {
   reducer.combine = [=](const Values& left, const Values& right) {
     Values state;
     for (std::size_t part = 0; part < ops.size(); ++part) {
-      state.push_back(ir::elementwise(ops[part], {left[part], right[part]}));
+      state.push_back(ir::elementwise(ir::scalar_op_of(ops[part]), {left[part], right[part]}));
     }
     each_winner([&](auto part, auto winner) {
       const Value left_stands = equal(left[part], state[part]) | !equal(left[part], left[part]);
@@ -158,7 +138,7 @@ private:
       reducer.share = of_pair(ApplyRegion::share);
       return apply(relation, [&] { return send(op, {}); }, reducer);
     }
-    const auto ops = partwise_ops(op.region(ApplyRegion::combine));
+    const auto ops = ir::partwise_folds(op.region(ApplyRegion::combine));
     if (!ops) {
       return as_scan(op, relation);
     }
@@ -166,7 +146,7 @@ private:
     const auto send_with_ids = [&] {
       EdgeResults sent = send(op, {});
       for (std::size_t part = 0; part < ops->size(); ++part) {
-        if ((*ops)[part] != ScalarOp::add) {
+        if ((*ops)[part] != Fold::sum) {
           const Value id = ir::record(recorder_, {.kind = OpKind::edge_id}, {}, {}).front();
           sent.messages.push_back(broadcast(id, sent.messages[part].shape()));
         }

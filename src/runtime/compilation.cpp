@@ -3,11 +3,13 @@
 #include "base/hash.hpp"
 #include "base/parallel.hpp"
 #include "ir/text.hpp"
+#include "passes/passes.hpp"
 
 namespace tiga::runtime {
 
-Compilation::Compilation(const Executor& executor, const ir::Program& program)
-    : executor_(executor), program_(executor.transform(program)),
+Compilation::Compilation(const Executor& executor, const ir::Program& program, bool spread)
+    : executor_(executor), program_(spread ? passes::split_transposed(executor.transform(program))
+                                           : executor.transform(program)),
       signature_(hash_of(ir::print(program_, ir::Locations::hidden))) {}
 
 std::vector<const Routine*> Compilation::routines(const std::vector<KernelRequest>& requests) {

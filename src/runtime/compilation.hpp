@@ -16,7 +16,8 @@ struct KernelRequest {
 /// What an executor has made of a program. It knows no graph, so a new one only needs planning.
 class Compilation {
 public:
-  Compilation(const Executor& executor, const ir::Program& program);
+  /// It serves one rank, or any number if it is made to be `spread`.
+  Compilation(const Executor& executor, const ir::Program& program, bool spread);
 
   const Executor& executor() const { return executor_; }
   const ir::Program& program() const { return program_; }

@@ -1,110 +1,196 @@
 #include "runtime/halo_exchange.hpp"
 
 #include <numeric>
+#include <optional>
 
 #include "base/hash.hpp"
+#include "base/numbers.hpp"
 #include "base/rows.hpp"
+#include "comm/shared_memory.hpp"
 
 namespace tiga::runtime {
 namespace {
 
-using partition::HaloMap;
+/// A shorter message is as quick to send as the notice of it.
+constexpr std::size_t least_shared_bytes = 1024;
 
-std::vector<comm::Message> messages_of(const std::vector<HaloMap::Peer>& peers, const Buffer& rows,
-                                       std::size_t row_bytes) {
-  std::vector<comm::Message> messages;
-  messages.reserve(peers.size());
-  for (const HaloMap::Peer& peer : peers) {
-    messages.push_back({peer.rank, rows.slice(peer.first * row_bytes, peer.count * row_bytes)});
-  }
-  return messages;
-}
-
-IndexArray part_of(const Array<std::uint32_t>& rows, const HaloMap::Peer& peer) {
-  return IndexArray(rows.slice(peer.first, peer.count));
+bool are_consecutive(const Array<std::uint32_t>& rows) {
+  return std::ranges::adjacent_find(rows, [](auto row, auto next) { return next != row + 1; }) ==
+         rows.end();
 }
 
 } // namespace
 
-HaloExchange::HaloExchange(comm::Communicator& comm, const HaloMap& map,
-                           std::vector<std::size_t> row_bytes, std::uint64_t signature)
+HaloExchange::HaloExchange(comm::Communicator& comm, const partition::HaloMap& map,
+                           Direction direction, std::vector<std::size_t> row_bytes,
+                           std::uint64_t signature)
     : comm_(comm), map_(map), row_bytes_(std::move(row_bytes)),
       total_row_bytes_(std::reduce(row_bytes_.begin(), row_bytes_.end())),
-      signature_(mix(signature, total_row_bytes_)),
-      outgoing_(touched_buffer(map.send_rows.size() * total_row_bytes_)),
-      incoming_(touched_buffer(map.ghosts() * total_row_bytes_)),
-      sends_(messages_of(map.sends, outgoing_, total_row_bytes_)),
-      receives_(messages_of(map.receives, incoming_, total_row_bytes_)),
-      transfer_(comm.make_transfer()) {
-  const bool in_place = row_bytes_.size() == 1 && map.ghost_places.empty();
-  for (const std::size_t bytes : row_bytes_) {
-    ghosts_.push_back(in_place ? incoming_ : touched_buffer(map.ghosts() * bytes));
+      signature_(mix(mix(signature, total_row_bytes_), static_cast<int>(direction))),
+      lands_in_place_(row_bytes_.size() == 1 && map.ghost_places.empty()),
+      transfer_(comm.transport()) {
+  if (total_row_bytes_ == 0) {
+    ghosts_.resize(row_bytes_.size());
+    return;
   }
-}
-
-std::size_t HaloExchange::offset_of(const HaloMap::Peer& peer, std::size_t field) const {
-  const auto before = std::span(row_bytes_).first(field);
-  return (peer.first * total_row_bytes_) + (peer.count * std::reduce(before.begin(), before.end()));
-}
-
-void HaloExchange::pack(std::size_t field, const std::byte* owned) {
-  for (const HaloMap::Peer& peer : map_.sends) {
-    gather_rows(outgoing_.data() + offset_of(peer, field), owned, part_of(map_.send_rows, peer),
-                row_bytes_[field]);
-  }
-}
-
-void HaloExchange::start() {
-  transfer_->start(sends_, receives_, comm_.enter_call(signature_));
-}
-
-void HaloExchange::unpack() {
-  for (std::size_t field = 0; field < ghosts_.size(); ++field) {
-    std::byte* ghosts = ghosts_[field].data();
-    if (ghosts == incoming_.data()) {
-      continue;
+  const bool forward = direction == Direction::to_ghosts;
+  inlets_ = forward ? map.receives : map.sends;
+  const Array<std::uint32_t>& listed = forward ? map.send_rows : map.ghost_places;
+  for (const Peer& peer : forward ? map.sends : map.receives) {
+    Outlet& outlet = outlets_.emplace_back(Outlet{peer, {}});
+    if (!listed.empty()) {
+      const Array<std::uint32_t> rows = listed.slice(peer.first, peer.count);
+      outlet.peer.first = rows[0];
+      outlet.rows = are_consecutive(rows) ? IndexArray() : IndexArray(rows);
     }
-    for (const HaloMap::Peer& peer : map_.receives) {
-      const std::byte* arrived = incoming_.data() + offset_of(peer, field);
-      if (map_.ghost_places.empty()) {
-        copy_bytes(ghosts + (peer.first * row_bytes_[field]), arrived,
-                   peer.count * row_bytes_[field]);
-      } else {
-        scatter_rows(ghosts, arrived, part_of(map_.ghost_places, peer), row_bytes_[field]);
+    bytes_sent_ += bytes_of(peer);
+  }
+  make_inboxes_and_rooms();
+  list_messages();
+  for (const std::size_t bytes : row_bytes_) {
+    ghosts_.push_back(lands_in_place_ || !forward ? inbox_[0]
+                                                  : touched_buffer(map.ghosts() * bytes));
+  }
+}
+
+bool HaloExchange::is_shared(const Peer& peer) const {
+  return comm_.shares_memory_with(peer.rank) && bytes_of(peer) >= least_shared_bytes;
+}
+
+void HaloExchange::make_inboxes_and_rooms() {
+  struct Invitation {
+    comm::SharedSegment::Handle segment;
+    ByTurn<std::size_t> offsets;
+  };
+  const std::size_t size =
+      inlets_.empty() ? 0 : (inlets_.back().first * total_row_bytes_) + bytes_of(inlets_.back());
+  const std::size_t second = round_up<std::size_t>(size, 64);
+  std::optional<comm::SharedSegment> segment;
+  std::vector<comm::Message> to_writers;
+  for (const Peer& peer : inlets_) {
+    if (is_shared(peer)) {
+      const auto handle = (segment ? *segment : segment.emplace(second + size)).handle();
+      const std::size_t offset = peer.first * total_row_bytes_;
+      to_writers.push_back(
+          {peer.rank, Array<Invitation>(1, {handle, {offset, second + offset}}).buffer()});
+    }
+  }
+  inbox_[0] = segment ? segment->bytes().slice(0, size) : touched_buffer(size);
+  inbox_[1] = segment ? segment->bytes().slice(second, size) : inbox_[0];
+
+  std::vector<comm::Message> from_readers;
+  for (const Outlet& outlet : outlets_) {
+    if (is_shared(outlet.peer)) {
+      from_readers.push_back({outlet.peer.rank, Buffer::allocate(sizeof(Invitation))});
+    }
+  }
+  const comm::Stamp stamp = comm_.enter_call(mix(signature_));
+  comm_.exchange(to_writers, from_readers, stamp);
+  auto received = from_readers.begin();
+  for (Outlet& outlet : outlets_) {
+    const std::size_t bytes = bytes_of(outlet.peer);
+    if (is_shared(outlet.peer)) {
+      const Invitation invitation = Array<Invitation>((received++)->bytes)[0];
+      const Buffer theirs = comm::SharedSegment::map(invitation.segment);
+      for (std::size_t turn = 0; turn < 2; ++turn) {
+        outlet.room[turn] = theirs.slice(invitation.offsets[turn], bytes);
+        std::fill_n(outlet.room[turn].data(), bytes, std::byte{0}); // takes the page faults now
+      }
+    } else if (row_bytes_.size() > 1 || !outlet.rows.empty()) {
+      outlet.room.fill(touched_buffer(bytes));
+    }
+  }
+  // A segment can be closed once its writers have answered.
+  comm_.exchange(from_readers, to_writers, stamp);
+}
+
+void HaloExchange::list_messages() {
+  for (const Outlet& outlet : outlets_) {
+    sends_.push_back({outlet.peer.rank, is_shared(outlet.peer) ? Buffer() : outlet.room[0]});
+  }
+  const auto lacks = [](const std::vector<comm::Message>& messages, const Peer& peer) {
+    return std::ranges::count(messages, peer.rank, &comm::Message::peer) == 0;
+  };
+  for (std::size_t turn = 0; turn < 2; ++turn) {
+    for (const Peer& peer : inlets_) {
+      const std::size_t bytes = is_shared(peer) ? 0 : bytes_of(peer);
+      receives_[turn].push_back(
+          {peer.rank, inbox_[turn].slice(peer.first * total_row_bytes_, bytes)});
+      if (is_shared(peer) && lacks(sends_, peer)) {
+        sends_.push_back({peer.rank, {}});
+      }
+    }
+    for (const Outlet& outlet : outlets_) {
+      if (is_shared(outlet.peer) && lacks(receives_[turn], outlet.peer)) {
+        receives_[turn].push_back({outlet.peer.rank, {}});
       }
     }
   }
 }
 
-Buffer fetch_ghosts(comm::Communicator& comm, const HaloMap& map, const Buffer& owned,
-                    std::size_t row_bytes) {
-  HaloExchange exchange(comm, map, {row_bytes}, hash_of("fetch_ghosts"));
-  exchange.pack(0, owned.data());
-  exchange.start();
-  comm.wait(exchange.transfer());
-  exchange.unpack();
-  return exchange.ghosts(0);
+std::size_t HaloExchange::offset_in_message(const Peer& peer, std::size_t field) const {
+  const auto before = std::span(row_bytes_).first(field);
+  return peer.count * std::reduce(before.begin(), before.end());
 }
 
-void add_ghosts_to_owners(comm::Communicator& comm, const HaloMap& map, const Buffer& ghosts,
-                          const Buffer& owned, DType dtype, std::int64_t width) {
-  const std::size_t row_bytes = width * size_of(dtype);
-  Buffer outgoing = ghosts;
-  if (!map.ghost_places.empty()) {
-    outgoing = Buffer::allocate(ghosts.size());
-    gather_rows(outgoing.data(), ghosts.data(), IndexArray(map.ghost_places), row_bytes);
+const std::byte* HaloExchange::arrived(const Peer& peer, std::size_t field) const {
+  return inbox_[turn_].data() + (peer.first * total_row_bytes_) + offset_in_message(peer, field);
+}
+
+void HaloExchange::pack(std::span<const Buffer* const> fields) {
+  stamp_ = comm_.enter_call(signature_);
+  turn_ = 1 - turn_;
+  for (std::size_t index = 0; index < outlets_.size(); ++index) {
+    const auto& [peer, rows, room] = outlets_[index];
+    if (room[turn_].size() == 0) {
+      sends_[index].bytes = fields[0]->slice(peer.first * total_row_bytes_, bytes_of(peer));
+      continue;
+    }
+    for (std::size_t field = 0; field < fields.size(); ++field) {
+      std::byte* to = room[turn_].data() + offset_in_message(peer, field);
+      const std::size_t bytes = row_bytes_[field];
+      if (rows.empty()) {
+        copy_bytes(to, fields[field]->data() + (peer.first * bytes), peer.count * bytes);
+      } else {
+        gather_rows(to, fields[field]->data(), rows, bytes);
+      }
+    }
   }
-  const Buffer incoming = Buffer::allocate(map.send_rows.size() * row_bytes);
-  comm.exchange(messages_of(map.receives, outgoing, row_bytes),
-                messages_of(map.sends, incoming, row_bytes),
-                comm.enter_call(hash_of("add_ghosts_to_owners", row_bytes)));
-  for (const HaloMap::Peer& peer : map.sends) {
-    const IndexArray rows = part_of(map.send_rows, peer);
-    const Buffer sums = Buffer::allocate(peer.count * row_bytes);
-    gather_rows(sums.data(), owned.data(), rows, row_bytes);
-    fold_elements(Fold::sum, dtype, sums.data(), sums.data(),
-                  incoming.data() + (peer.first * row_bytes), peer.count * width);
-    scatter_rows(owned.data(), sums.data(), rows, row_bytes);
+}
+
+void HaloExchange::start() {
+  transfer_.start(sends_, receives_[turn_], stamp_);
+  for (std::size_t index = 0; index < outlets_.size(); ++index) {
+    if (outlets_[index].room[0].size() == 0) {
+      sends_[index].bytes = {}; // the caller's field is not kept alive
+    }
+  }
+}
+
+void HaloExchange::unpack() {
+  if (lands_in_place_) {
+    ghosts_[0] = inbox_[turn_];
+    return;
+  }
+  for (std::size_t field = 0; field < ghosts_.size(); ++field) {
+    std::byte* ghosts = ghosts_[field].data();
+    const std::size_t bytes = row_bytes_[field];
+    for (const Peer& peer : inlets_) {
+      if (map_.ghost_places.empty()) {
+        copy_bytes(ghosts + (peer.first * bytes), arrived(peer, field), peer.count * bytes);
+      } else {
+        scatter_rows(ghosts, arrived(peer, field),
+                     IndexArray(map_.ghost_places.slice(peer.first, peer.count)), bytes);
+      }
+    }
+  }
+}
+
+void HaloExchange::fold_into(std::size_t field, const Buffer& owned, Fold fold, DType dtype) const {
+  for (const Peer& peer : inlets_) {
+    fold_rows(fold, dtype, owned.data(), arrived(peer, field),
+              IndexArray(map_.send_rows.slice(peer.first, peer.count)),
+              row_bytes_[field] / size_of(dtype));
   }
 }
 

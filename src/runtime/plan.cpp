@@ -99,6 +99,7 @@ std::vector<Tensor> Plan::run(std::span<const std::optional<Tensor>> inputs) {
   const double arranging = scheduler_.arranging_seconds() - arranged_before;
   statistics_.prepare_seconds += arranging;
   statistics_.compute_seconds += now() - began - arranging;
+  statistics_.overlap_seconds = scheduler_.overlap_seconds();
   return outputs;
 }
 

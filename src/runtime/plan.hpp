@@ -14,6 +14,7 @@ struct Environment {
   comm::Communicator& comm;
   Trace& trace;
   const Progress& progress;
+  bool overlap; ///< Whether kernels run while messages travel.
 };
 
 using Graphs = std::map<std::string, PreparedGraph*, std::less<>>;

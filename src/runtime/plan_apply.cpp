@@ -8,9 +8,10 @@
 namespace tiga::runtime {
 namespace {
 
-std::string describe(const graph::Layout& layout, const partition::NodeOrder& order) {
-  return fmt::format("{}{}, {} blocks", name_of(layout.kind),
-                     order.renumbering.moves() ? " by degree" : "", layout.blocks);
+using graph::LayoutKind;
+
+std::string describe(const graph::Layout& layout, std::string_view which) {
+  return fmt::format("{}{}, {} blocks", name_of(layout.kind), which, layout.blocks);
 }
 
 } // namespace
@@ -22,7 +23,7 @@ const Buffer* Planner::arranged(ir::ValueId field, const graph::Layout& layout) 
   }
   const Buffer*& by_slot = arranged_[{field, &layout}];
   if (by_slot == nullptr) {
-    by_slot = new_buffer(bytes_of(field));
+    by_slot = new_buffer(layout.edges * program_.tensor(field).item_bytes());
     const auto arrange = [by_slot, given = home.buffer, edge_ids = *layout.edge_ids,
                           bytes = program_.tensor(field).item_bytes()] {
       gather_rows(by_slot->data(), given->data(), edge_ids, bytes);
@@ -37,56 +38,152 @@ const Buffer* Planner::arranged(ir::ValueId field, const graph::Layout& layout) 
   return by_slot;
 }
 
-void Planner::plan_apply(const ir::Op& op) {
-  const BoundRelation& relation = relations_.at(op.operands[0]);
-  const std::vector<ir::Read> reads = ir::reads_of(program_, op);
+KernelRequest Planner::request_for(const ir::Op& apply, Layouts& layouts) {
+  const partition::NodeOrder& order = *relations_.at(apply.operands[0]).order;
   // An edge field is worth arranging if it stays the same while the apply runs many times.
-  const bool in_loop = open_.size() > 1;
-  const bool repeated =
-      in_loop || (options_.repeated && std::ranges::all_of(reads, [&](const ir::Read& read) {
-                    return read.access != ir::Access::edge || homes_[read.value].fixed;
-                  }));
-  const graph::Layout& layout = relation.graph->layout(
-      *relation.order, executor_.choose_layout(program_, op, repeated), ir::addresses_edges(op));
-  const std::size_t id_bytes = layout.edge_ids ? layout.edge_ids->width() : 0;
-  const std::shared_ptr<Call> call =
-      make_call(op, &layout, {layout.kind, layout.has_ghosts, id_bytes, repeated});
-
-  std::vector<std::size_t> fields; // the reads that need ghosts
-  std::vector<std::size_t> row_bytes;
-  for (std::size_t index = 0; index < reads.size(); ++index) {
-    if (reads[index].access == ir::Access::source) {
-      fields.push_back(index);
-      row_bytes.push_back(program_.tensor(reads[index].value).item_bytes());
-    }
-  }
-  // Ranks with different graphs must not take each other's messages for their own.
-  const std::uint64_t graph_key = relation.graph->local().total_edges;
-  const auto halo =
-      std::make_shared<HaloExchange>(comm_, relation.order->halo, row_bytes,
-                                     mix(mix(plan_.compilation_->signature(), op.id), graph_key));
-  for (std::size_t field = 0; field < fields.size(); ++field) {
-    call->arguments.inputs[fields[field]].ghosts = halo->ghosts(field).data();
-  }
-
-  const auto pack_fields = [halo, call, fields] {
-    for (std::size_t field = 0; field < fields.size(); ++field) {
-      halo->pack(field, call->inputs[fields[field]]->data());
-    }
+  const auto stays = [&](const ir::Read& read) {
+    return read.access != ir::Access::edge || homes_[read.value].fixed;
   };
-  const auto start_exchange = [halo, &sent = plan_.statistics_.halo_bytes] {
+  const bool repeated =
+      open_.size() > 1 ||
+      (options_.repeated && std::ranges::all_of(ir::reads_of(program_, apply), stays));
+  LayoutKind kind = executor_.choose_layout(program_, apply, repeated);
+  // Splitting rows costs a pass over their states, which only a wait for ghosts earns back.
+  const auto is_near = [&](const auto& peer) { return comm_.shares_memory_with(peer.rank); };
+  if (kind == LayoutKind::split_rows &&
+      (!plan_.environment_.overlap || std::ranges::all_of(order.halo.receives, is_near))) {
+    kind = LayoutKind::rows;
+  }
+  const graph::Layout& layout = layouts.get(order.renumbering, kind, ir::addresses_edges(apply));
+  const std::size_t id_bytes = layout.edge_ids ? layout.edge_ids->width() : 0;
+  return {
+      &apply, layouts.csr().rows(), &layout, {layout.kind, layout.has_ghosts, id_bytes, repeated}};
+}
+
+/// The rows of the `fields` have the types of the values that they are `like`.
+Planner::Flight Planner::send_halo(const ir::Op& op, HaloExchange::Direction direction,
+                                   std::vector<const Buffer*> fields, const ir::ValueIds& like) {
+  const BoundRelation& relation = relations_.at(op.operands[0]);
+  std::vector<std::size_t> row_bytes;
+  for (const ir::ValueId value : like) {
+    row_bytes.push_back(program_.tensor(value).item_bytes());
+  }
+  const std::uint64_t signature =
+      mix(mix(plan_.compilation_->signature(), op.id), relation.graph->key());
+  const auto halo =
+      std::make_shared<HaloExchange>(comm_, relation.order->halo, direction, row_bytes, signature);
+  const std::size_t pack =
+      add_task({TaskKind::pack, [halo, fields = std::move(fields)] { halo->pack(fields); }});
+  const auto start = [halo, &sent = plan_.statistics_.halo_bytes] {
     halo->start();
     sent += static_cast<std::int64_t>(halo->bytes_sent());
   };
-  const std::size_t pack = add_task({TaskKind::pack, pack_fields});
-  const std::size_t exchange =
-      add_task({TaskKind::exchange, start_exchange, &halo->transfer(), {pack}},
-               fmt::format("{} bytes", halo->bytes_sent()));
-  const std::size_t interior = add_task({TaskKind::interior, launcher(call, Phase::interior)},
-                                        describe(layout, *relation.order));
-  const std::size_t unpack =
-      add_task({TaskKind::unpack, [halo] { halo->unpack(); }, nullptr, {exchange}});
+  const bool forward = direction == HaloExchange::Direction::to_ghosts;
+  return {halo,
+          add_task({TaskKind::exchange, start, &halo->transfer(), {pack}},
+                   fmt::format("{} bytes{}", halo->bytes_sent(), forward ? "" : " to owners"))};
+}
+
+/// Sends for the fields that are read by `access`, and points `by_read` at their ghosts.
+Planner::Flight Planner::fetch_ghosts(const ir::Op& op, ir::Access access,
+                                      std::vector<const Buffer*>& by_read) {
+  const std::vector<ir::Read> reads = ir::reads_of(program_, op);
+  ir::ValueIds values;
+  std::vector<const Buffer*> fields;
+  for (const ir::Read& read : reads) {
+    if (read.access == access) {
+      fields.push_back(homes_[values.emplace_back(read.value)].buffer);
+    }
+  }
+  Flight flight = send_halo(op, HaloExchange::Direction::to_ghosts, std::move(fields), values);
+  for (std::size_t index = 0, field = 0; index < reads.size(); ++index) {
+    if (reads[index].access == access) {
+      by_read[index] = &flight.halo->ghosts(field++);
+    }
+  }
+  return flight;
+}
+
+std::size_t Planner::add_interior(std::function<void()> launch, const Flight& beside,
+                                  std::string_view note) {
+  Task task{TaskKind::interior, std::move(launch)};
+  if (!plan_.environment_.overlap) {
+    task.after = {beside.task};
+  }
+  return add_task(std::move(task), note);
+}
+
+void Planner::plan_apply(const ir::Op& op) {
+  const BoundRelation& relation = relations_.at(op.operands[0]);
+  if (relation.transposed && comm_.size() > 1) {
+    return plan_apply_across_ranks(op);
+  }
+  const KernelRequest request = request_for(
+      op, relation.transposed ? relation.graph->transpose().owned : relation.graph->layouts());
+  const std::shared_ptr<Call> call = make_call(request);
+  const Flight flight = fetch_ghosts(op, ir::Access::source, call->ghosts);
+  const std::size_t interior = add_interior(
+      launcher(call, Phase::interior), flight,
+      describe(*request.layout, relation.order->renumbering.moves() ? " by degree" : ""));
+  const std::size_t unpack = add_task(
+      {TaskKind::unpack, [halo = flight.halo] { halo->unpack(); }, nullptr, {flight.task}});
   add_task({TaskKind::boundary, launcher(call, Phase::boundary), nullptr, {interior, unpack}});
+}
+
+/// Over a transposed relation every source is owned, and some rows are ghosts. Those are reduced
+/// first, and their states travel to the owners while the owned rows are.
+void Planner::plan_apply_across_ranks(const ir::Op& op) {
+  LocalTranspose& transpose = relations_.at(op.operands[0]).graph->transpose();
+  const KernelRequest of_owned = request_for(op, transpose.owned);
+  const KernelRequest of_ghosts = request_for(op, transpose.ghosts);
+  const std::shared_ptr<Call> owned = make_call(of_owned);
+
+  const std::vector<std::optional<Fold>> edge_folds = op.attributes.outputs("edge_outputs");
+  std::vector<const Buffer*> parts = owned->results; // the two calls keep different edges
+  std::vector<Buffer*> scratch;
+  for (std::size_t index = 0; index < parts.size(); ++index) {
+    if (const bool is_state = index >= edge_folds.size(); is_state || edge_folds[index]) {
+      const std::size_t bytes = program_.tensor(op.results[index]).item_bytes();
+      parts[index] = scratch.emplace_back(new_scratch(bytes * (is_state ? of_ghosts.rows : 1)));
+    }
+  }
+  const std::shared_ptr<Call> ghosts = make_call(of_ghosts, parts);
+  const auto whole = [&](const std::shared_ptr<Call>& call) {
+    return [first = launcher(call, Phase::interior), second = launcher(call, Phase::boundary)] {
+      first();
+      second();
+    };
+  };
+
+  const Flight out = fetch_ghosts(op, ir::Access::row, ghosts->inputs);
+  add_task({TaskKind::unpack, [halo = out.halo] { halo->unpack(); }, nullptr, {out.task}});
+  add_task({TaskKind::boundary, whole(ghosts)}, describe(*of_ghosts.layout, " of ghosts"));
+  const auto first_state = std::ssize(edge_folds);
+  const Flight back =
+      send_halo(op, HaloExchange::Direction::to_owners, {parts.begin() + first_state, parts.end()},
+                {op.results.begin() + first_state, op.results.end()});
+  add_interior(whole(owned), back, describe(*of_owned.layout, ""));
+
+  const auto merge = [&program = program_, &op, halo = back.halo, owned, parts, edge_folds,
+                      folds = ir::partwise_folds(op.region(ir::ApplyRegion::combine))] {
+    for (std::size_t index = 0; index < parts.size(); ++index) {
+      const ir::TensorType& type = program.tensor(op.results[index]);
+      const Buffer& result = *owned->results[index];
+      if (const std::size_t state = index - edge_folds.size();
+          index >= edge_folds.size() && folds) {
+        halo->fold_into(state, result, (*folds)[state], type.dtype);
+      } else if (const std::optional<Fold> fold = edge_folds.at(index)) {
+        fold_elements(*fold, type.dtype, result.data(), result.data(), parts[index]->data(),
+                      type.item_size());
+      }
+    }
+  };
+  add_task({TaskKind::unpack,
+            merge,
+            nullptr,
+            {back.task},
+            {},
+            loops_ ? std::vector<Buffer*>() : scratch});
 }
 
 } // namespace tiga::runtime

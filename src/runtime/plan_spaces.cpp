@@ -34,7 +34,8 @@ void Planner::bind_relations(const Graphs& graphs) {
   }
   ir::walk(program_.body, [&](const ir::Op& op) {
     if (op.kind == OpKind::transpose) {
-      relations_[op.results[0]] = {&relations_.at(op.operands[0]).graph->transposed()};
+      const BoundRelation original = relations_.at(op.operands[0]);
+      relations_[op.results[0]] = {original.graph, !original.transposed};
     }
   });
 }
@@ -79,7 +80,7 @@ void Planner::choose_node_orders() {
     const ir::RelationType& type = program_.relation(value);
     BoundRelation& relation = relations_.at(value);
     relation.order = &relation.graph->node_order(
-        repeated.contains(value) &&
+        repeated.contains(value) && !relation.transposed &&
         claims.count(type.sources) + claims.count(type.destinations) == 2);
     if (const IndexArray old_rows(relation.order->renumbering.old_rows); !old_rows.empty()) {
       spaces_.at(type.sources).old_rows = spaces_.at(type.destinations).old_rows = old_rows;

@@ -83,9 +83,12 @@ Buffer* Planner::new_transient(std::size_t bytes) {
   return buffer;
 }
 
+Buffer* Planner::new_scratch(std::size_t bytes) {
+  return loops_ ? new_buffer(bytes) : new_transient(bytes);
+}
+
 Buffer* Planner::new_home(ValueId value) {
-  const std::size_t bytes = bytes_of(value);
-  homes_[value] = {loops_ ? new_buffer(bytes) : new_transient(bytes), open_.size() - 1, true};
+  homes_[value] = {new_scratch(bytes_of(value)), open_.size() - 1, true};
   return homes_[value].buffer;
 }
 
@@ -169,7 +172,9 @@ void Planner::plan_region(const ir::Region& region) {
     } else if (op.kind == OpKind::in_degree || op.kind == OpKind::out_degree) {
       plan_degree(op);
     } else if (op.kind != OpKind::transpose) {
-      add_task({TaskKind::map, launcher(make_call(op), Phase::whole)}, ir::row_space(program_, op));
+      const std::string space = ir::row_space(program_, op);
+      const auto call = make_call({&op, rows_of(space).count, nullptr, {}});
+      add_task({TaskKind::map, launcher(call, Phase::whole)}, space);
     }
     if (!loops_) {
       free_after_last_use(op);
@@ -194,8 +199,9 @@ void Planner::free_after_last_use(const ir::Op& op) {
 
 void Planner::plan_degree(const ir::Op& op) {
   const BoundRelation& relation = relations_.at(op.operands[0]);
-  const Array<std::int64_t> degrees =
-      op.kind == OpKind::in_degree ? relation.graph->in_degrees() : relation.graph->out_degrees();
+  const Array<std::int64_t> degrees = (op.kind == OpKind::in_degree) != relation.transposed
+                                          ? relation.graph->in_degrees()
+                                          : relation.graph->out_degrees();
   Buffer* buffer = &plan_.buffers_.emplace_back(degrees.buffer());
   if (const IndexArray old_rows(relation.order->renumbering.old_rows); !old_rows.empty()) {
     *buffer = Buffer::allocate(buffer->size());
@@ -229,18 +235,21 @@ void Planner::plan_all_reduce(const ir::Op& op) {
             }});
 }
 
-std::shared_ptr<Planner::Call> Planner::make_call(const ir::Op& op, const graph::Layout* layout,
-                                                  const graph::LayoutTraits& traits) {
+std::shared_ptr<Planner::Call> Planner::make_call(const KernelRequest& request,
+                                                  std::vector<const Buffer*> results) {
   auto call = std::make_shared<Call>();
   call->kernel = requests_.size();
-  requests_.push_back({&op, rows_of(ir::row_space(program_, op)).count, layout, traits});
-  for (const ir::Read& read : ir::reads_of(program_, op)) {
-    const bool by_slot = traits.fields_by_slot && read.access == ir::Access::edge;
-    call->inputs.push_back(by_slot ? arranged(read.value, *layout) : homes_[read.value].buffer);
+  requests_.push_back(request);
+  for (const ir::Read& read : ir::reads_of(program_, *request.op)) {
+    const bool by_slot = request.traits.fields_by_slot && read.access == ir::Access::edge;
+    call->inputs.push_back(by_slot ? arranged(read.value, *request.layout)
+                                   : homes_[read.value].buffer);
   }
-  for (const ValueId result : op.results) {
-    call->results.push_back(new_home(result));
+  for (const ValueId result : std::span(request.op->results).subspan(results.size())) {
+    results.push_back(new_home(result));
   }
+  call->results = std::move(results);
+  call->ghosts.resize(call->inputs.size());
   call->arguments.inputs.resize(call->inputs.size());
   call->arguments.results.resize(call->results.size());
   return call;
@@ -249,7 +258,9 @@ std::shared_ptr<Planner::Call> Planner::make_call(const ir::Op& op, const graph:
 std::function<void()> Planner::launcher(std::shared_ptr<Call> call, Phase phase) {
   return [&plan = plan_, call = std::move(call), phase] {
     for (std::size_t index = 0; index < call->inputs.size(); ++index) {
-      call->arguments.inputs[index].data = call->inputs[index]->data();
+      const Buffer* ghosts = call->ghosts[index];
+      call->arguments.inputs[index] = {call->inputs[index]->data(),
+                                       ghosts == nullptr ? nullptr : ghosts->data()};
     }
     std::ranges::transform(call->results, call->arguments.results.begin(), &Buffer::data);
     plan.kernels_[call->kernel]->launch(phase, call->arguments, [&] { plan.scheduler_.drive(); });

@@ -31,6 +31,7 @@ private:
 
   struct BoundRelation {
     PreparedGraph* graph;
+    bool transposed = false;
     const partition::NodeOrder* order = nullptr;
   };
 
@@ -38,8 +39,15 @@ private:
   struct Call {
     std::size_t kernel = 0;
     std::vector<const Buffer*> inputs;
+    std::vector<const Buffer*> ghosts; ///< Beside the inputs, and null for those that have none.
     std::vector<const Buffer*> results;
     KernelArguments arguments;
+  };
+
+  /// A halo on its way, and the task that sends it.
+  struct Flight {
+    std::shared_ptr<HaloExchange> halo;
+    std::size_t task;
   };
 
   /// A task graph under construction: the program's, or that of a loop around the current place.
@@ -58,10 +66,19 @@ private:
   void plan_degree(const ir::Op& op);
   void plan_all_reduce(const ir::Op& op);
   void plan_apply(const ir::Op& op);
+  void plan_apply_across_ranks(const ir::Op& op);
   void plan_loop(const ir::Op& op);
 
-  std::shared_ptr<Call> make_call(const ir::Op& op, const graph::Layout* layout = nullptr,
-                                  const graph::LayoutTraits& traits = {});
+  KernelRequest request_for(const ir::Op& apply, Layouts& layouts);
+  Flight send_halo(const ir::Op& op, HaloExchange::Direction direction,
+                   std::vector<const Buffer*> fields, const ir::ValueIds& like);
+  Flight fetch_ghosts(const ir::Op& op, ir::Access access, std::vector<const Buffer*>& by_read);
+  std::size_t add_interior(std::function<void()> launch, const Flight& beside,
+                           std::string_view note);
+
+  /// Without `results`, the operation's results get their homes.
+  std::shared_ptr<Call> make_call(const KernelRequest& request,
+                                  std::vector<const Buffer*> results = {});
   std::function<void()> launcher(std::shared_ptr<Call> call, Phase phase);
   const Buffer* arranged(ir::ValueId field, const graph::Layout& layout);
   std::vector<Buffer*> take_initial_state(const ir::Op& loop);
@@ -72,6 +89,7 @@ private:
   std::size_t bytes_of(ir::ValueId value) const;
   Buffer* new_buffer(std::size_t bytes);
   Buffer* new_transient(std::size_t bytes);
+  Buffer* new_scratch(std::size_t bytes);
   Buffer* new_home(ir::ValueId value);
   Buffer* copy_of(ir::ValueId value);
   Plan::Port port_for(ir::ValueId value, const std::string& name);

@@ -7,43 +7,62 @@
 
 namespace tiga::runtime {
 
-/// What decides the layout of a graph. The first is this rank's, the others are the whole graph's.
-struct GraphStatistics {
-  bool banded_here = false; ///< Most of the owned sources are within half a tile of their rows.
-  bool banded = false;
-  bool skewed = false; ///< A few sources have most of the edges.
+/// Some rows, and the layouts that have been built from them so far.
+class Layouts {
+public:
+  explicit Layouts(graph::Csr csr) : csr_(std::move(csr)) {}
+
+  const graph::Csr& csr() const { return csr_; }
+
+  /// Every `renumbering` that moves anything must be the same one.
+  const graph::Layout& get(const graph::Renumbering& renumbering, graph::LayoutKind kind,
+                           bool with_edge_ids);
+
+private:
+  graph::Csr csr_;
+  std::map<std::pair<bool, graph::LayoutRequest>, graph::Layout> built_;
+};
+
+/// A rank's edges with their ends swapped. Their sources are all its own. Other ranks have further
+/// edges of its `owned` rows, among their `ghosts`.
+struct LocalTranspose {
+  Layouts owned;
+  Layouts ghosts;
 };
 
 /// A rank's part of a graph, and what has been derived from it for programs so far. Deriving is
 /// collective, so every rank asks for the same things in the same order.
 class PreparedGraph {
 public:
-  PreparedGraph(comm::Communicator& comm, partition::LocalGraph local)
-      : comm_(comm), local_(std::move(local)), given_order_{{}, local_.halo} {}
+  /// Collective.
+  PreparedGraph(comm::Communicator& comm, partition::LocalGraph local);
 
   const partition::LocalGraph& local() const { return local_; }
 
-  PreparedGraph& transposed();
+  /// Equal on all ranks, and to no other graph's.
+  std::uint64_t key() const { return key_; }
+
+  Layouts& layouts() { return layouts_; }
+  LocalTranspose& transpose();
   Array<std::int64_t> in_degrees() const;
   const Array<std::int64_t>& out_degrees();
-  const GraphStatistics& statistics();
 
   /// The order of the nodes for a program. Only one that `repeats` earns back a renumbering.
   const partition::NodeOrder& node_order(bool repeats);
 
-  /// `order` is one that node_order returned.
-  const graph::Layout& layout(const partition::NodeOrder& order, graph::LayoutKind kind,
-                              bool with_edge_ids);
-
 private:
+  /// Whether sources lie far from their rows, and a few of them have most of the edges.
+  bool is_skewed();
+
   comm::Communicator& comm_;
   partition::LocalGraph local_;
-  std::unique_ptr<PreparedGraph> transposed_;
+  std::uint64_t key_;
+  Layouts layouts_;
+  std::optional<LocalTranspose> transpose_;
   partition::NodeOrder given_order_;
   std::optional<partition::NodeOrder> degree_order_;
   std::optional<Array<std::int64_t>> out_degrees_;
-  std::optional<GraphStatistics> statistics_;
-  std::map<std::pair<bool, graph::LayoutRequest>, graph::Layout> layouts_;
+  std::optional<bool> skewed_;
 };
 
 } // namespace tiga::runtime

@@ -42,6 +42,9 @@ void Scheduler::run(const TaskGraph& graph) {
     }
     const double ended = now();
     trace_.add(name_of(task.kind), began, ended);
+    if (task.kind == TaskKind::interior) {
+      overlap_seconds_ += (flights_.empty() ? std::max(last_landing_, began) : ended) - began;
+    }
     arranging_seconds_ += task.kind == TaskKind::arrange && depth_ == 1 ? ended - began : 0;
   }
 }
@@ -50,7 +53,8 @@ void Scheduler::drive() {
   std::erase_if(flights_, [&](const Flight& flight) {
     const bool landed = comm_.poll(*flight.task->event);
     if (landed) {
-      trace_.add(name_of(flight.task->kind), flight.began, now(), Trace::Track::messages);
+      last_landing_ = now();
+      trace_.add(name_of(flight.task->kind), flight.began, last_landing_, Trace::Track::messages);
     }
     return landed;
   });

@@ -56,6 +56,9 @@ public:
   /// The time spent so far in arrange tasks that stand outside loops.
   double arranging_seconds() const { return arranging_seconds_; }
 
+  /// The time spent so far in interior tasks while messages were still in flight.
+  double overlap_seconds() const { return overlap_seconds_; }
+
 private:
   struct Flight {
     const Task* task;
@@ -67,6 +70,8 @@ private:
   std::vector<Flight> flights_;
   int depth_ = 0;
   double arranging_seconds_ = 0;
+  double overlap_seconds_ = 0;
+  double last_landing_ = 0;
 };
 
 } // namespace tiga::runtime

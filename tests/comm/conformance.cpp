@@ -46,16 +46,15 @@ void check_route(comm::Communicator& comm) {
 void check_batches_in_flight(comm::Communicator& comm) {
   const int next = (comm.rank() + 1) % comm.size();
   const int previous = (comm.rank() + comm.size() - 1) % comm.size();
-  std::vector<std::unique_ptr<comm::Transfer>> transfers;
+  std::vector<comm::Transfer> transfers;
   std::vector<Array<int>> arrived;
   for (int batch = 0; batch < 3; ++batch) {
     const comm::Message send{next, Array<int>(batch, comm.rank() + batch).buffer()};
     const comm::Message receive{previous, arrived.emplace_back(batch).buffer()};
-    transfers.emplace_back(comm.make_transfer())
-        ->start({&send, 1}, {&receive, 1}, comm.enter_call(0));
+    transfers.emplace_back(comm.transport()).start({&send, 1}, {&receive, 1}, comm.enter_call(0));
   }
   for (int batch = 2; batch >= 0; --batch) {
-    comm.wait(*transfers[batch]);
+    comm.wait(transfers[batch]);
     CHECK(std::ranges::count(arrived[batch], previous + batch) == batch);
   }
 }
@@ -82,7 +81,29 @@ void check_transport(comm::Communicator& comm) {
   check_agreed_error(comm); // first, since the communicator must be usable afterwards
   check_collectives(comm);
   check_route(comm);
-  check_batches_in_flight(comm);
+  if (comm.size() > 1) {
+    check_batches_in_flight(comm);
+    check_long_message(comm,
+                       std::min<std::size_t>(3000 * comm.transport().largest_message, 5 << 20));
+  }
+}
+
+void check_long_message(comm::Communicator& comm, std::size_t bytes) {
+  const auto number = [](int rank, std::int64_t index) { return index * 3 + rank; };
+  const int previous = (comm.rank() + comm.size() - 1) % comm.size();
+  const Array<std::int64_t> sent(static_cast<std::int64_t>(bytes / 8));
+  const Array<std::int64_t> arrived(sent.size());
+  for (std::int64_t index = 0, *to = sent.data(), count = sent.size(); index < count; ++index) {
+    to[index] = number(comm.rank(), index);
+  }
+  const comm::Message send{(comm.rank() + 1) % comm.size(), sent.buffer()};
+  const comm::Message receive{previous, arrived.buffer()};
+  comm.exchange({&send, 1}, {&receive, 1}, comm.enter_call(bytes));
+  std::int64_t right = 0;
+  for (const std::int64_t value : arrived) {
+    right += value == number(previous, right) ? 1 : 0;
+  }
+  CHECK(right == sent.size());
 }
 
 void fall_out_of_step(comm::Communicator& comm, std::string_view how) {

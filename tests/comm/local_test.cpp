@@ -18,7 +18,7 @@ std::vector<std::string> errors_of(int ranks, double timeout,
   threads.reserve(errors.size());
   for (std::size_t rank = 0; rank < errors.size(); ++rank) {
     threads.emplace_back([&, rank] {
-      comm::Communicator comm(std::move(transports[rank]), timeout);
+      comm::Communicator comm(std::move(transports[rank]), {timeout});
       errors[rank] = error_of([&] {
         body(comm);
         comm.close();

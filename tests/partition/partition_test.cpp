@@ -1,7 +1,6 @@
 #include <set>
 
 #include "api/state.hpp"
-#include "runtime/halo_exchange.hpp"
 #include "tests/support/support.hpp"
 
 namespace tiga::test {
@@ -48,10 +47,9 @@ TEST_CASE("a halo map brings exactly the foreign sources, and runs in reverse") 
         }
       }
       runtime::PreparedGraph& prepared = graph.state()->prepared;
-      const Buffer ids = Buffer::copy_of(owned.data(), owned.size_bytes());
-      const Array<std::uint64_t> ghosts(
-          runtime::fetch_ghosts(runtime.state()->comm, prepared.local().halo, ids, 8));
-      CHECK(std::ranges::equal(ghosts, foreign));
+      const Array<std::uint64_t> all = prepared.local().halo.with_ghosts(
+          runtime.state()->comm, Array<std::uint64_t>::copy_of(owned));
+      CHECK(std::ranges::equal(std::span(all).subspan(owned.size()), foreign));
       CHECK(std::ranges::equal(prepared.out_degrees(), out_degrees));
     });
   }

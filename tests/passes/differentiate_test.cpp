@@ -102,7 +102,7 @@ TEST_CASE("first and second derivatives match differences, also of a fused progr
   check_gradients(differentiate(everything(), {"p", "w", "x"}).joint, more, random);
 }
 
-TEST_CASE("edge gradients cross ranks, and what this version cannot do is refused") {
+TEST_CASE("gradients cross ranks, and what this version cannot do is refused") {
   Builder builder;
   const Relation graph = builder.relation();
   const Value x = builder.input("x", graph.sources, DType::float64);
@@ -113,12 +113,11 @@ TEST_CASE("edge gradients cross ranks, and what this version cannot do is refuse
   const Tensors inputs{{"x", Tensor::of<double>({1, 2, 3})},
                        {"w", Tensor::of<double>({2, 3, 4, 5, 6})},
                        {"y.cotangent", Tensor::of<double>({1, 1, 1})}};
-  const Tensors found = run(differentiate(program, {"w"}).joint, base_case(), inputs, {3}).outputs;
+  const Tensors found =
+      run(differentiate(program, {"w", "x"}).joint, base_case(), inputs, {3}).outputs;
   CHECK(numbers_of(found.at("w.gradient")) == std::vector<double>{1, 3, 2, 1, 2});
+  CHECK(numbers_of(found.at("x.gradient")) == std::vector<double>{7, 10, 3});
 
-  check_contains(
-      error_of([&] { run(differentiate(program, {"x"}).joint, base_case(), inputs, {3}); }),
-      "on one rank only");
   check_contains(error_of([&] { differentiate(program, {"steps"}); }), "has no gradient");
   const Value looped = repeat(steps, {y}, [](const Values& state) { return state; })[0];
   check_contains(error_of([&] { differentiate(builder.finish({{"y", looped}}), {"x"}); }),

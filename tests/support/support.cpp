@@ -121,7 +121,10 @@ Outcome run(const Program& program, const Edges& edges, const Tensors& inputs,
       outcome.tasks = executable.explain();
     }
   };
-  Runtime::run_on_threads(placement.ranks, body, {.threads = placement.threads});
+  Runtime::run_on_threads(placement.ranks, body,
+                          {.threads = placement.threads,
+                           .overlap = placement.overlap,
+                           .shared_memory = placement.shared_memory});
   for (std::size_t output = 0; output < code.output_names.size(); ++output) {
     const std::string& name = code.output_names[output];
     const bool has_rows = code.tensor(code.body.yielded[output]).has_rows();

@@ -36,7 +36,7 @@ struct Edges {
   std::int64_t size() const { return std::ssize(sources); }
 
   /// Collective. Each rank contributes a stretch of the edges.
-  Graph spread_over(Runtime& runtime, Partition partition = Partition::automatic) const;
+  Graph spread_over(Runtime& runtime, Partition partition = Partition::work) const;
 };
 
 /// Three nodes and five edges. With x = [1, 2, 3] and weights 2 to 6, the sums are [11, 8, 17].
@@ -55,7 +55,9 @@ struct Placement {
   int ranks = 1;
   int threads = 1;
   Backend backend = Backend::llvm;
-  Partition partition = Partition::automatic;
+  Partition partition = Partition::work; ///< One of ranges.
+  bool shared_memory = false;
+  bool overlap = true;
 };
 
 struct Outcome {

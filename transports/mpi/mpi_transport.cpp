@@ -1,222 +1,145 @@
 #include "transports/mpi/mpi_transport.hpp"
 
-#include <array>
-#include <atomic>
-#include <cstdlib>
 #include <vector>
 
 #include <mpi.h>
 
 #include "base/fail.hpp"
+#include "transports/mpi/mpi_process.hpp"
 
-namespace tiga::transports {
+namespace tiga::transports::mpi {
 namespace {
 
-using comm::Message;
-using comm::Stamp;
+using comm::Posting;
 
-/// After a failure MPI_Finalize would wait for ranks that are gone.
-std::atomic<bool> job_failed = false;
-
-std::string describe(int code) {
-  std::array<char, MPI_MAX_ERROR_STRING> text{};
-  int length = 0;
-  MPI_Error_string(code, text.data(), &length);
-  return text.data();
-}
-
-void check(int code, std::string_view call) {
-  if (code != MPI_SUCCESS) {
-    fail("{} failed: {}", call, describe(code));
-  }
-}
-
-bool finalized() {
-  int flag = 0;
-  MPI_Finalized(&flag);
-  return flag != 0;
-}
-
-void finalize_at_exit() {
-  if (!job_failed && !finalized()) {
-    MPI_Finalize();
-  }
-}
-
-void start_mpi() {
-  if (finalized()) {
-    reject("MPI was finalized, and cannot start again in this process");
-  }
-  int started = 0;
-  int level = 0;
-  MPI_Initialized(&started);
-  if (started == 0) {
-    check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level), "MPI_Init_thread");
-    ensure(std::atexit(finalize_at_exit) == 0, "an exit handler can be registered");
-  }
-  MPI_Query_thread(&level);
-  if (level < MPI_THREAD_MULTIPLE) {
-    reject("Tiga watches its peers from a second thread, so MPI must be started with "
-           "MPI_THREAD_MULTIPLE");
-  }
-}
-
-/// A private copy of a communicator, on which errors are returned and not fatal.
-struct Lane {
-  Lane(MPI_Comm parent, const MpiOptions& chosen) : options(chosen) {
-    check(MPI_Comm_dup(parent, &communicator), "MPI_Comm_dup");
-    MPI_Comm_set_errhandler(communicator, MPI_ERRORS_RETURN);
-    MPI_Comm_rank(communicator, &rank);
-    MPI_Comm_size(communicator, &size);
+/// It has a private copy of a communicator, on which errors are returned and not fatal.
+///
+/// The stamp travels as the tag. Receives take any tag and compare it afterwards, so that a
+/// message of another call is an error and not a hang.
+class MpiTransport final : public comm::Transport {
+public:
+  MpiTransport(MPI_Comm parent, const comm::Patience& patience) {
+    // MPI writes to it when the copy is done, which may be after this rank has given up.
+    auto* copy = new MPI_Comm;
+    MPI_Request& request = requests_.emplace_back();
+    check(MPI_Comm_idup(parent, copy, &request), "MPI_Comm_idup");
+    comm::Backoff backoff(patience);
+    for (int done = 0; done == 0; pause_in_start_up(backoff, patience)) {
+      check(MPI_Test(&request, &done, MPI_STATUS_IGNORE), "MPI_Comm_idup");
+    }
+    requests_.clear();
+    communicator_ = *std::unique_ptr<MPI_Comm>(copy);
+    MPI_Comm_set_errhandler(communicator_, MPI_ERRORS_RETURN);
+    MPI_Comm_rank(communicator_, &rank_);
+    MPI_Comm_size(communicator_, &size_);
     int* bound = nullptr;
     int found = 0;
     MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&bound), &found);
-    largest_tag = found != 0 ? *bound : largest_tag;
+    largest_tag_ = found != 0 ? *bound : largest_tag_;
   }
 
-  ~Lane() {
-    if (!job_failed && !finalized()) {
-      MPI_Comm_free(&communicator);
+  ~MpiTransport() override {
+    if (usable()) {
+      MPI_Comm_free(&communicator_);
     }
   }
 
-  Lane(const Lane&) = delete;
-  Lane& operator=(const Lane&) = delete;
+  std::string_view name() const override { return "mpi"; }
+  int rank() const override { return rank_; }
+  int size() const override { return size_; }
 
-  MpiOptions options;
-  MPI_Comm communicator = MPI_COMM_NULL;
-  int rank = 0;
-  int size = 0;
-  int largest_tag = 32767; // the least that the standard allows
-};
-
-/// The stamp travels as the tag. Receives take any tag and compare it afterwards, so that a
-/// message of another call is an error and not a hang.
-class MpiTransfer final : public comm::Transfer {
-public:
-  explicit MpiTransfer(std::shared_ptr<const Lane> lane) : lane_(std::move(lane)) {}
-
-  ~MpiTransfer() override {
-    // MPI may still touch the buffers of unfinished requests, so they are never freed.
-    std::ignore = pieces_->empty() ? nullptr : pieces_.release();
-  }
-
-  void start(std::span<const Message> sends, std::span<const Message> receives,
-             Stamp stamp) override {
-    tag_ = static_cast<int>(stamp % lane_->largest_tag);
-    for (const Message& message : receives) {
-      post(message, true);
-    }
-    for (const Message& message : sends) {
-      post(message, false);
-    }
-    unfinished_ = static_cast<int>(requests_.size());
-    finished_.resize(requests_.size());
-    statuses_.resize(requests_.size());
-  }
-
-  bool poll() override {
-    if (unfinished_ > 0) {
-      int count = 0;
-      const int code = MPI_Testsome(static_cast<int>(requests_.size()), requests_.data(), &count,
-                                    finished_.data(), statuses_.data());
-      const bool see_statuses = code == MPI_ERR_IN_STATUS;
-      check(see_statuses ? MPI_SUCCESS : code, "MPI_Testsome");
-      for (int index = 0; index < count; ++index) {
-        const MPI_Status& status = statuses_[index];
-        verify((*pieces_)[finished_[index]], status, see_statuses ? status.MPI_ERROR : MPI_SUCCESS);
-      }
-      unfinished_ -= count;
-    }
-    if (unfinished_ == 0) {
-      requests_.clear();
-      pieces_->clear();
-    }
-    return unfinished_ == 0;
-  }
-
-private:
-  struct Piece {
-    Message message;
-    bool incoming;
-  };
-
-  void post(const Message& message, bool incoming) {
-    std::size_t offset = 0;
-    do {
-      const std::size_t size = std::min(lane_->options.piece_bytes, message.bytes.size() - offset);
-      const Buffer bytes = message.bytes.slice(offset, size);
-      pieces_->push_back({{message.peer, bytes}, incoming});
+  void post(std::span<Posting> batch) override {
+    for (Posting& posting : batch) {
+      postings_.push_back(&posting);
       MPI_Request* request = &requests_.emplace_back(MPI_REQUEST_NULL);
-      const int count = static_cast<int>(size);
-      if (incoming) {
-        check(MPI_Irecv(bytes.data(), count, MPI_BYTE, message.peer, MPI_ANY_TAG,
-                        lane_->communicator, request),
+      const int count = static_cast<int>(posting.size);
+      if (posting.incoming != 0) {
+        check(MPI_Irecv(posting.data, count, MPI_BYTE, posting.peer, MPI_ANY_TAG, communicator_,
+                        request),
               "MPI_Irecv");
       } else {
-        check(MPI_Isend(bytes.data(), count, MPI_BYTE, message.peer, tag_, lane_->communicator,
+        check(MPI_Isend(posting.data, count, MPI_BYTE, posting.peer, tag_of(posting), communicator_,
                         request),
               "MPI_Isend");
       }
-      offset += size;
-    } while (offset < message.bytes.size());
+    }
   }
 
-  void verify(const Piece& piece, const MPI_Status& status, int code) const {
-    int error_class = MPI_SUCCESS;
-    MPI_Error_class(code, &error_class);
-    if (error_class != MPI_SUCCESS && error_class != MPI_ERR_TRUNCATE) {
-      fail("a message between ranks {} and {} failed: {}", lane_->rank, piece.message.peer,
-           describe(code));
+  void progress() override {
+    finished_.resize(requests_.size());
+    statuses_.resize(requests_.size());
+    int count = 0;
+    const int code = MPI_Testsome(static_cast<int>(requests_.size()), requests_.data(), &count,
+                                  finished_.data(), statuses_.data());
+    const bool see_statuses = code == MPI_ERR_IN_STATUS;
+    check(see_statuses ? MPI_SUCCESS : code, "MPI_Testsome");
+    for (int index = 0; index < count; ++index) {
+      const MPI_Status& status = statuses_[index];
+      finish(*postings_[finished_[index]], status, see_statuses ? status.MPI_ERROR : MPI_SUCCESS);
+      postings_[finished_[index]] = nullptr;
+      requests_[finished_[index]] = MPI_REQUEST_NULL;
     }
-    if (piece.incoming) {
-      int count = 0;
-      MPI_Get_count(&status, MPI_BYTE, &count);
-      if (error_class == MPI_ERR_TRUNCATE || status.MPI_TAG != tag_ ||
-          static_cast<std::size_t>(count) != piece.message.bytes.size()) {
-        fail(comm::disagreement, piece.message.peer, lane_->rank);
+    if (count > 0) {
+      std::erase(postings_, nullptr);
+      std::erase(requests_, MPI_REQUEST_NULL);
+    }
+  }
+
+  void abort() override { note_failure(); }
+
+private:
+  int tag_of(const Posting& posting) const {
+    return static_cast<int>(posting.stamp % largest_tag_);
+  }
+
+  void finish(Posting& posting, const MPI_Status& status, int code) const {
+    int error_class = MPI_SUCCESS;
+    if (code != MPI_SUCCESS) {
+      MPI_Error_class(code, &error_class);
+      if (error_class != MPI_ERR_TRUNCATE) {
+        fail(PeerFault::connection, "a message between ranks {} and {} failed: {}", rank_,
+             posting.peer, describe(code));
       }
     }
+    if (posting.incoming == 0) {
+      return comm::settle(posting);
+    }
+    int count = 0;
+    MPI_Get_count(&status, MPI_BYTE, &count);
+    comm::settle(posting, error_class == MPI_SUCCESS && status.MPI_TAG == tag_of(posting) &&
+                              std::cmp_equal(count, posting.size));
   }
 
-  std::shared_ptr<const Lane> lane_;
-  std::unique_ptr<std::vector<Piece>> pieces_ = std::make_unique<std::vector<Piece>>();
+  MPI_Comm communicator_ = MPI_COMM_NULL;
+  int rank_ = 0;
+  int size_ = 0;
+  int largest_tag_ = 32767; // the least that the standard allows
+  std::vector<Posting*> postings_;
   std::vector<MPI_Request> requests_;
   std::vector<int> finished_;
   std::vector<MPI_Status> statuses_;
-  int unfinished_ = 0;
-  int tag_ = 0;
 };
 
-class MpiTransport final : public comm::Transport {
-public:
-  MpiTransport(MPI_Comm parent, const MpiOptions& options)
-      : lane_(std::make_shared<Lane>(parent, options)) {}
-
-  std::string_view name() const override { return "mpi"; }
-  int rank() const override { return lane_->rank; }
-  int size() const override { return lane_->size; }
-  bool takes_device_memory() const override { return false; }
-
-  std::unique_ptr<comm::Transfer> make_transfer() override {
-    return std::make_unique<MpiTransfer>(lane_);
+MPI_Comm parent_of(const MpiOptions& options) {
+  if (options.communicator && !started()) {
+    reject("the communicator is of another MPI than the one that Tiga was built with");
   }
-
-  std::unique_ptr<comm::Transport> open_control_lane() override {
-    return std::make_unique<MpiTransport>(lane_->communicator, MpiOptions());
+  start(options.patience);
+  MPI_Comm parent = options.communicator ? MPI_Comm_f2c(*options.communicator) : MPI_COMM_WORLD;
+  int joins_two_groups = 0;
+  if (parent == MPI_COMM_NULL || MPI_Comm_test_inter(parent, &joins_two_groups) != MPI_SUCCESS ||
+      joins_two_groups != 0) {
+    reject("the communicator is null, or an intercommunicator");
   }
-
-  void abort() override { job_failed = true; }
-
-private:
-  std::shared_ptr<const Lane> lane_;
-};
+  return parent;
+}
 
 } // namespace
-} // namespace tiga::transports
+} // namespace tiga::transports::mpi
 
-void tiga_connect_mpi(const tiga::transports::MpiOptions& options,
-                      std::unique_ptr<tiga::comm::Transport>& transport) {
-  tiga::transports::start_mpi();
-  transport = std::make_unique<tiga::transports::MpiTransport>(MPI_COMM_WORLD, options);
+void tiga_connect_mpi(const tiga::transports::MpiOptions& options, tiga::comm::Lanes& lanes) {
+  using tiga::transports::mpi::MpiTransport;
+  MPI_Comm parent = tiga::transports::mpi::parent_of(options);
+  lanes.data = std::make_unique<MpiTransport>(parent, options.patience);
+  lanes.control = std::make_unique<MpiTransport>(parent, options.patience);
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -16,11 +17,12 @@ def graph_break(function: Callable[..., _Result]) -> Callable[..., _Result]:
     """
     disabled: list[Callable[..., _Result]] = []
 
-    def call(*args: Any) -> _Result:
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> _Result:
         if not disabled:
             if "torch._dynamo" not in sys.modules:
-                return function(*args)
+                return function(*args, **kwargs)
             disabled.append(sys.modules["torch"].compiler.disable(function))
-        return disabled[0](*args)
+        return disabled[0](*args, **kwargs)
 
     return call

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from tiga import _trees, dtypes, reducers
-from tiga._eager import Rows, each_message
+from tiga._eager import Rows, across_rows, each_message
 from tiga.graph import Graph
 from tiga.interop._torch_family import TORCH
 
@@ -25,6 +25,12 @@ _REDUCING = re.compile(
     r"sum|mean|a?max|a?min|prod|var|std|(linalg_(vector_)?)?norm|logsumexp|median"
 )
 
+# These take an axis as their second argument, or without one work along the last.
+_ALONG = re.compile(
+    rf"{_REDUCING.pattern}|(log_)?softm(ax|in)|(arg)?sort|(log)?cum\w+|flip|diff|fft_\w+|topk|cat"
+)
+
+_is_placed = contextvars.ContextVar("is_placed", default=False)
 # The call's tensor parameters, which have no rows whatever their shapes are.
 _parameters: contextvars.ContextVar[frozenset[int]] = contextvars.ContextVar(
     "parameters", default=frozenset()
@@ -50,6 +56,30 @@ def _aligned(args: Any, kwargs: dict[str, Any], count: int) -> tuple[Any, Any]:
     return [widened(x) for x in args], {key: widened(x) for key, x in kwargs.items()}
 
 
+def _mixes_rows(name: str, args: Any, kwargs: dict[str, Any], first: Any, result: Any) -> bool:
+    """Whether a row of the result depends on other rows, as far as a call shows that."""
+    tensors = [x for x in _trees.leaves(result) if isinstance(x, torch.Tensor)]
+    if name == "__get__":
+        return any(
+            x.ndim > 1 and x.stride() == first.stride()[::-1] != first.stride() for x in tensors
+        )
+    if name == "__getitem__" and args[0] is first:
+        index = args[1][0] if isinstance(args[1], tuple) and args[1] else args[1]
+        return index is not Ellipsis and not (isinstance(index, slice) and index == slice(None))
+    if name == "batch_norm":
+        return bool(kwargs.get("training", args[5] if len(args) > 5 else False))
+    if name == "roll":
+        kwargs = {"dims": args[2] if len(args) > 2 else 0} | kwargs
+    usual = (
+        (args[1] if len(args) > 1 and name != "topk" else -1) if _ALONG.fullmatch(name) else None
+    )
+    axes = next((kwargs[key] for key in ("dim", "dims", "axis") if key in kwargs), usual)
+    rank = first.ndim + (name in ("unsqueeze", "stack"))
+    return any(type(axis) is int and axis % rank == 0 for axis in _trees.leaves(axes)) or any(
+        x.shape[:1] != first.shape[:1] for x in tensors
+    )
+
+
 class RowTensor(torch.Tensor):  # type: ignore[misc]
     """A tensor whose leading axis takes no part in broadcasting."""
 
@@ -61,7 +91,7 @@ class RowTensor(torch.Tensor):  # type: ignore[misc]
         name = getattr(function, "__name__", "")
         with torch._C.DisableTorchFunctionSubclass():
             marked = [x for x in _trees.leaves([list(args), kwargs]) if isinstance(x, cls)]
-            if not marked or name == "__get__":
+            if not marked:
                 return function(*args, **kwargs)
             count, rank = marked[0].shape[0], marked[0].ndim
             if name == "dot":
@@ -69,6 +99,10 @@ class RowTensor(torch.Tensor):  # type: ignore[misc]
             if _BROADCASTING.fullmatch(name):
                 args, kwargs = _aligned(args, kwargs, count)
             result = function(*args, **kwargs)
+            if _is_placed.get() and _mixes_rows(name, args, kwargs, marked[0], result):
+                raise across_rows(f"{name} works along the leading axis")
+            if name == "__get__":
+                return result
             dim = kwargs.get("dim", kwargs.get("axis", args[1] if len(args) > 1 else None))
             if _REDUCING.fullmatch(name) and isinstance(dim, int) and dim % rank == 0:
                 return result
@@ -83,7 +117,8 @@ class RowTensor(torch.Tensor):  # type: ignore[misc]
 class TorchRows(Rows):
     family = TORCH
 
-    def __init__(self, params: dict[str, Any]) -> None:
+    def __init__(self, params: dict[str, Any], graph: Graph) -> None:
+        _is_placed.set(graph._share is not None)
         _parameters.set(frozenset(map(id, params.values())))
 
     def marked(self, value: Any) -> Any:

@@ -9,7 +9,7 @@ from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack
 
 from tiga import _core, dtypes
-from tiga._families import Family
+from tiga._families import Family, LinearMap
 from tiga._function import Function, Site
 from tiga.interop._dynamo import graph_break
 
@@ -66,6 +66,17 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
         return None, None, *(next(rest) if is_wanted else None for is_wanted in wanted)
 
 
+class _Linear(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(ctx: Any, value: Any, function: LinearMap, adjoint: bool) -> Any:
+        ctx.reverse = function, not adjoint
+        return Family.linear(TORCH, value, function, adjoint)
+
+    @staticmethod
+    def backward(ctx: Any, cotangent: Any) -> tuple[Any, ...]:
+        return TORCH.linear(cotangent, *ctx.reverse), None, None
+
+
 class _Torch(Family):
     name = "Torch"
 
@@ -77,6 +88,10 @@ class _Torch(Family):
 
     def array(self, value: Any) -> _core.Array:
         return _core.Array.view(_capsule(value))
+
+    @graph_break
+    def linear(self, value: Any, function: LinearMap, adjoint: bool = False) -> Any:
+        return _Linear.apply(value, function, adjoint)
 
     def check(self, value: Any, what: str) -> dtypes.DType:
         if not value.is_cpu:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from tiga import _trees
-from tiga._binding import ROLES, checked_family, roles_of
+from tiga._binding import ROLES, Roles, bound, checked_family
 from tiga._families import find_family
 from tiga._function import Function, Site
 from tiga.graph import Graph
@@ -52,11 +52,10 @@ class RegisteredMessagePassing:
         self,
         kernel: MessagePassing,
         graph: Graph,
-        given: Sequence[Mapping[str, Any] | None],
+        roles: Roles,
         name: str | None,
         params: dict[str, Any],
     ) -> None:
-        roles = roles_of(graph, given[0], given[1], given[2], None)
         if checked_family(graph, roles) is not TORCH:
             raise TypeError("an operator needs Torch tensors as the examples of its fields")
         self._names = [sorted(fields) for fields in roles]
@@ -127,4 +126,5 @@ def register_message_passing(
     **params: Any,
 ) -> RegisteredMessagePassing:
     """The fields are examples: the operator takes others with their names, dtypes and shapes."""
-    return RegisteredMessagePassing(kernel, graph, (src, dst, edge), name, params)
+    with bound(graph, src, dst, edge, None) as (rows, roles):
+        return RegisteredMessagePassing(kernel, rows, roles, name, params)

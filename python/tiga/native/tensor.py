@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tiga import _core, _trees, dtypes
-from tiga._families import NUMPY, Family, torch_family
+from tiga._families import NUMPY, Family, LinearMap, torch_family
 from tiga._function import Function, Site
 from tiga.dtypes import Device, DType
 from tiga.native.operations import Call, Operation, View
@@ -440,9 +440,15 @@ def output_type(site: Site, function: Function, index: int) -> tuple[Shape, DTyp
 
 
 def call(name: str, site: Site, function: Function, inputs: Sequence[Any]) -> list[Tensor]:
-    """The deferred results of a function."""
+    """The results of a function. They are deferred, unless other ranks take part in it."""
     types = [output_type(site, function, index) for index in range(len(function.outputs))]
-    return _outputs(Call(name, site, function, inputs), types)
+    operation = Call(name, site, function, inputs)
+    outputs = _outputs(operation, types)
+    if site.is_collective:
+        # Apart, because what a rank has pending is its own affair, and must not be fused in.
+        realize([value for value in operation.inputs if isinstance(value, Tensor)])
+        realize(outputs)
+    return outputs
 
 
 def from_array(array: _core.Array, requires_grad: bool = False) -> Tensor:
@@ -472,6 +478,13 @@ class _Native(Family):
     def run(self, site: Site, function: Function, values: list[Any]) -> list[Any]:
         site.plan(function)  # so that the kernel can be inspected before anything is observed
         return call("kernel", site, function, values)
+
+    def linear(self, value: Any, function: LinearMap, adjoint: bool = False) -> Any:
+        array = function(self.array(value), adjoint)
+        view = View("move", value, lambda _: array, lambda g: self.linear(g, function, not adjoint))
+        (result,) = _outputs(view, [(tuple(array.shape), value.dtype)])
+        result._array = array
+        return result
 
     def finished(self, results: Any) -> Any:
         realize([value for value in _trees.leaves(results) if isinstance(value, Tensor)])

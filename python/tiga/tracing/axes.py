@@ -18,6 +18,7 @@ from tiga.tracing.promotion import (
 )
 from tiga.tracing.traced import (
     ROWS,
+    AcrossRows,
     Shape,
     Traced,
     Untraceable,
@@ -44,7 +45,7 @@ class AxisError(ValueError, IndexError):
 def item_axis(x: Traced, dim: Any, operation: str, new_axes: int = 0) -> int:
     axis = axis_number(dim, x.ndim + new_axes) - x.rows
     if axis < 0:
-        raise Untraceable(f"{operation} along the leading axis")
+        raise AcrossRows(f"{operation} along the leading axis")
     return axis
 
 
@@ -70,7 +71,7 @@ def reshape(x: Traced, *shape: Any) -> Traced:
         return reshaped(x, resolved(shape, size))
     keeps_rows = shape and (shape[0] is ROWS or (shape[0] == -1 and math.prod(shape[1:]) == size))
     if not keeps_rows:
-        raise Untraceable("a reshape that changes the leading axis")
+        raise AcrossRows("a reshape that changes the leading axis")
     return reshaped(x, resolved(shape[1:], size))
 
 
@@ -116,7 +117,7 @@ def permute(x: Traced, *dims: Any) -> Traced:
     axes = axis_order(dims, x.ndim)
     if x.rows:
         if axes[0] != 0:
-            raise Untraceable("a permutation of the leading axis")
+            raise AcrossRows("a permutation of the leading axis")
         axes = tuple(axis - 1 for axis in axes[1:])
     if list(axes) == sorted(axes):
         return x
@@ -139,7 +140,7 @@ def broadcast_to(x: Any, *shape: Any) -> Traced:
     x, shape = operand(x), listed(shape)
     rows = bool(shape) and (shape[0] is ROWS or (x.rows and shape[0] == -1))
     if x.rows and not rows:
-        raise Untraceable("a broadcast of the leading axis")
+        raise AcrossRows("a broadcast of the leading axis")
     if rows and not x.rows and x.ndim == len(shape) and x.item[0] == 1:
         x = reshaped(x, x.item[1:])
     asked = shape[rows:]

@@ -41,6 +41,7 @@ from tiga.tracing.promotion import (
 from tiga.tracing.traced import (
     ONE,
     ZERO,
+    AcrossRows,
     Literal,
     Traced,
     Untraceable,
@@ -62,7 +63,7 @@ def _fold(name: str) -> Callable[..., Traced]:
     def function(x: Traced, dim: Any = None, keepdim: bool = False) -> Traced:
         axes = reduced_axes(dim, x.ndim)
         if x.rows and 0 in axes and current().row_count is None:
-            raise Untraceable(f"{name} along the leading axis")
+            raise AcrossRows(f"{name} along the leading axis")
         (value,), dtype = promoted((x,))
         if value.is_complex_pair and name != "sum":
             raise TypeError(f"complex values have no {name}")
@@ -245,7 +246,7 @@ def matmul(x: Any, y: Any) -> Traced:
     a, b = operand(x), operand(y)
     # Rows of vectors are the rows of one matrix, which a stack of matrices would broadcast.
     if (a.rows and (not a.item or (len(a.item) == 1 and b.ndim > 2))) or (b.rows and b.ndim < 3):
-        raise Untraceable("a matrix product over the leading axis")
+        raise AcrossRows("a matrix product over the leading axis")
     if not a.item or not b.item or a.item[-1] != b.item[-min(len(b.item), 2)]:
         raise ValueError(f"the shapes {a.shape} and {b.shape} cannot be multiplied")
     if a.ndim == b.ndim > 2:
@@ -282,7 +283,7 @@ def einsum(equation: str, *tensors: Any) -> Traced:
     rows = kept[:1] if any(value.rows for value in values) else ""
     for term, value in zip(terms, values, strict=True):
         if (term[0] != rows) if value.rows else (rows and rows in term):
-            raise Untraceable("an einsum along the leading axis")
+            raise AcrossRows("an einsum along the leading axis")
     summed = sorted(set("".join(terms)) - set(kept))
     letters = [*kept[len(rows) :], *summed]
     factors = []

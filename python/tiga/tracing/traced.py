@@ -45,6 +45,10 @@ class Untraceable(TypeError):
         super().__init__(f"{operation} cannot be compiled")
 
 
+class AcrossRows(Untraceable):
+    """One whose result for an edge or a node depends on the others."""
+
+
 class _UntraceableAttribute(Untraceable, AttributeError):
     pass
 
@@ -53,7 +57,7 @@ class _RowCount:
     """The extent of the leading axis, which can be passed on in a shape and nothing more."""
 
     def __index__(self) -> int:
-        raise Untraceable("a use of the number of edges or nodes")
+        raise AcrossRows("a use of the number of edges or nodes")
 
     def __repr__(self) -> str:
         return "rows"

@@ -151,8 +151,7 @@ Number convert(Number number, DType from, DType to) {
 }
 
 Number fold_numbers(Fold fold, DType dtype, Number left, Number right) {
-  const ScalarOp extreme = fold == Fold::min ? ScalarOp::minimum : ScalarOp::maximum;
-  return compute(fold == Fold::sum ? ScalarOp::add : extreme, dtype, {left, right});
+  return compute(ir::scalar_op_of(fold), dtype, {left, right});
 }
 
 Number identity_number(Fold fold, DType dtype) {

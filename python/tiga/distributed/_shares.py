@@ -1,0 +1,146 @@
+"""What a rank has of a placed graph inside a runtime."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tiga import _core
+from tiga._families import family_of
+from tiga._function import GRAPH, SPACES, Function, Site
+from tiga.distributed.placement import GraphPlacement, Parts
+from tiga.distributed.runtime import DistributedRuntime, NoRuntimeError, active_runtime
+
+Counts = tuple[int, int, int]  # of sources, destinations and edges
+
+
+class _CollectiveSite(Site):
+    is_collective = True
+
+    def __init__(self, runtime: DistributedRuntime, graph: _core.Graph) -> None:
+        super().__init__({GRAPH: graph}, dict(zip(SPACES, graph.counts(), strict=True)))
+        self._runtime = weakref.ref(runtime)
+
+    def runtime(self) -> DistributedRuntime:
+        runtime = self._runtime()
+        if runtime is None:
+            raise NoRuntimeError("this needs the other ranks, but its runtime is gone")
+        return runtime
+
+    def job(self) -> _core.Job:
+        return self.runtime()._job()
+
+    def run(
+        self,
+        function: Function,
+        values: list[Any],
+        as_capsules: bool = False,
+        interpreted: bool = False,
+    ) -> list[Any]:
+        self.job()
+        results = super().run(function, values, as_capsules, interpreted)
+        self.runtime()._last_call = self.graphs[GRAPH], self.plan(function, interpreted)
+        return results
+
+
+class Share:
+    """A rank's rows of a graph of `counts`, which it shares with the others of its `team`."""
+
+    def __init__(
+        self,
+        runtime: DistributedRuntime,
+        core: _core.Graph,
+        counts: Counts,
+        team: Sequence[int],
+        edges: _core.Selection,
+    ) -> None:
+        self.core = core
+        self.rank = runtime.rank
+        self.site = _CollectiveSite(runtime, core)
+        self.graph: Any = None  # the rows as a Graph, which makes that itself
+        self._counts = counts
+        self._team = team
+        vertices = (_core.Selection.of_vertices(core, at == 0, counts[at]) for at in (0, 1))
+        self._selections = (*vertices, edges)
+        self._gatherings: dict[int, tuple[_core.Extension, _core.Selection]] = {}
+
+    def _checked(self, value: Any, space: int, counts: Counts, holder: str) -> Any:
+        family = family_of(value, "the field")
+        family.check(value, "the field")
+        if tuple(value.shape[:1]) != (counts[space],):
+            raise ValueError(
+                f"the field has the shape {tuple(value.shape)}, but {holder} "
+                f"{counts[space]} {SPACES[space]}"
+            )
+        return family
+
+    def shard(self, value: Any, space: int) -> Any:
+        family = self._checked(value, space, self._counts, "the graph has")
+        return family.linear(value, self._selections[space].apply)
+
+    def unshard(self, value: Any, space: int) -> Any:
+        family = self._checked(value, space, self.core.counts(), f"rank {self.rank} owns")
+        if space not in self._gatherings:
+            job = self.site.job()
+            self._gatherings[space] = _core.gathering(job, self.core, space == 0, self._team)
+        extension, order = self._gatherings[space]
+        return family.linear(self._extended(value, extension), order.apply)
+
+    def with_ghosts(self, value: Any) -> Any:
+        """A source field, with a row for each local source id."""
+        return self._extended(value, _core.Extension.by_ghosts(self.core))
+
+    def _extended(self, value: Any, extension: _core.Extension) -> Any:
+        return family_of(value, "the field").linear(
+            value, lambda rows, adjoint: extension.apply(self.site.job(), rows, adjoint)
+        )
+
+
+class Placed:
+    """Finds a graph's share in the active runtime, and takes it there on first use.
+
+    A graph that was joined from the ranks' rows has no `whole`, and only its first share.
+    """
+
+    def __init__(
+        self,
+        placement: GraphPlacement,
+        whole: _core.Graph | None,
+        parts: Callable[[], Parts] | None = None,
+    ) -> None:
+        def choose() -> Parts:
+            assert whole is not None
+            return placement.partition._parts(whole, len(placement._team(0)))
+
+        self.placement = placement
+        self.parts = functools.cache(parts or choose)
+        self._whole = whole
+
+    def transposed(self, whole: _core.Graph) -> Placed:
+        """Every node keeps its owner."""
+        parts = self.parts
+        return Placed(self.placement, whole, lambda: (parts()[1], parts()[0]))
+
+    def share(self) -> Share:
+        runtime = active_runtime()
+        share: Share | None = runtime._shares.get(self)
+        if share is None:
+            with runtime._collective() as job:
+                share = runtime._shares[self] = self._take(runtime, job)
+        return share
+
+    def _take(self, runtime: DistributedRuntime, job: _core.Job) -> Share:
+        mesh = self.placement.mesh
+        if self._whole is None:
+            raise NoRuntimeError(
+                "a graph from from_local_csr works only in the runtime that made it"
+            )
+        if mesh.size != job.size:
+            raise ValueError(f"the mesh has {mesh.size} ranks, but the runtime has {job.size}")
+        if mesh.device_type != "cpu":
+            raise ValueError(f"the mesh is of {mesh.device_type}, but the graph is on the cpu")
+        team = self.placement._team(job.rank)
+        core, edges = _core.take_share(job, self._whole, *self.parts(), team)
+        return Share(runtime, core, self._whole.counts(), team, edges)
