@@ -51,6 +51,7 @@ std::string Report::json(const Json& more) const {
       {"pages", 1}, // a graph in memory is one page
       {"peak_rss_bytes", peak_rss_bytes},
       {"halo_bytes", costs.program.halo_bytes},
+      {"overlap_seconds", costs.program.overlap_seconds},
       {"ghosts", ghosts},
       {"most_owned_edges", most_owned_edges},
       {"seconds",
@@ -58,7 +59,6 @@ std::string Report::json(const Json& more) const {
         {"prepare", costs.program.prepare_seconds},
         {"compile", costs.program.compile_seconds},
         {"compute", costs.program.compute_seconds},
-        {"overlap", costs.program.overlap_seconds},
         {"write", costs.write_seconds}}},
   };
   report.update(more);

@@ -136,10 +136,12 @@ Parts parts_by_locality(comm::Communicator& comm, const LocalGraph& graph, int p
   }
   const std::int64_t sources = graph.bipartite ? graph.sources.ownership().total() : 0;
   const bool fits = graph.total_edges + rows + sources <= fitting_size;
-  const auto count =
-      static_cast<std::int32_t>(std::max(fitting_size / 64, std::int64_t{32} * parts));
-  const Clusters clusters = fits ? singletons(comm, graph) : grow_clusters(comm, graph, count);
-  const Array<std::int32_t> of_cluster = split_clusters(comm, graph, clusters, parts, fitting_size);
+  const std::int64_t count =
+      std::max(std::min(fitting_size / 64, (rows + sources) / 16), std::int64_t{32} * parts);
+  const Clusters clusters =
+      fits ? singletons(comm, graph) : grow_clusters(comm, graph, static_cast<std::int32_t>(count));
+  const Array<std::int32_t> of_cluster =
+      split_clusters(comm, graph, clusters, parts, fits ? 2 * fitting_size : 16 * count);
 
   Parts owners = clusters.labels;
   for (const Array<std::int32_t>& side :

@@ -9,7 +9,7 @@ namespace tiga::partition {
 /// METIS splits a graph that has at most `fitting_size` edges and vertices together, on rank 0. Of
 /// a larger one it splits clusters, and no rank holds more than its own part of the graph.
 Parts parts_by_locality(comm::Communicator& comm, const LocalGraph& graph, int parts,
-                        std::int64_t fitting_size = std::int64_t{1} << 23);
+                        std::int64_t fitting_size = std::int64_t{1} << 22);
 
 inline std::int64_t work_of(const graph::Csr& csr, std::int64_t row) {
   return Split::Part{.vertices = 1, .edges = csr.degree(row)}.work();

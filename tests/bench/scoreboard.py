@@ -14,6 +14,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import cluster_rows
 import h5py
 import numpy as np
 import pyarrow.csv
@@ -22,7 +23,8 @@ from peer_jobs import JOBS, power_iteration
 from products import STEPS, GraphBlas, Mkl, petsc_seconds
 
 FLOORS = {"sweep-skewed": 3, "sweep-mesh": 1.2, "job": 2, "features": 1.5, "fused": 8, "small": 1}
-LEAST = {"small": 0.5}  # what a single case must reach, if not 0.9
+FLOORS |= {"halo": 1, "halo-as-messages": 1, "halo-raw": 0.85, "overlap": 1.5, "ranks": 0.85}
+LEAST = {"small": 0.5, "halo-raw": 0.765, "ranks": 0.85}  # what a single case must reach, or 0.9
 SWEEPS = {"sweep-skewed": ["rmat"], "sweep-mesh": ["tetrahedra", "27-point"]}
 LAUNCHERS = {"2 ranks": ["mpirun", "-n", "2"], "2 threads": []}
 
@@ -159,7 +161,7 @@ def read_ranks(path):
 
 
 def main():
-    names = [*FLOORS, "memory", "calls"]
+    names = [*(row for row in FLOORS if not row.startswith("halo-")), "memory", "calls", "parts"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"any of {', '.join(names)}; all by default")
     parser.add_argument("--tiga-run", default=Path(sys.prefix, "bin", "tiga-run"))
@@ -182,6 +184,8 @@ def main():
             board.job("tetrahedra")
         if row == "memory":
             notes.append(board.memory())
+        if row in ("halo", "overlap", "ranks", "parts"):
+            notes += getattr(cluster_rows, row)(board)
         if row in ("features", "fused", "small", "calls"):
             # Importing Torch starts threads, which the rows before these can do without.
             notes += getattr(importlib.import_module("python_rows"), row)(board)

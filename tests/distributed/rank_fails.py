@@ -1,4 +1,4 @@
-"""One rank of a job in which rank 1 does what the arguments say. It prints the error that it gets."""
+"""One rank of a job in which rank 1 does what the arguments say. It prints its error."""
 
 import os
 import signal

@@ -148,6 +148,39 @@ def test_a_matrix_as_a_graph(tiga):
     assert tiga.result("pagerank", "a.mtx", "--as", "matrix")[1].argmax() == 0
 
 
+PATH = [1, 2, 1, 0]  # 1 - 2 - 3, and 4 alone
+MESHES = {
+    "plain.graph": ("% a path\n4 2\n2\n1 3\n% between\n2\n\n", PATH),
+    "trimmed.graph": ("\ufeff4 2 \r\n 2 \r\n1\t3\r\n2", PATH),
+    "first-alone.metis": ("4 2\n\n3\n2 4\n3\n\n\n", [0, 1, 2, 1]),
+    "weights.graph": ("4 2 001\n2 5\n1 5 3 7\n2 7\n\n", [5, 12, 7, 0]),
+    "all.mgraph": ("4 2 111 2\n9 9 9 2 5\n9 9 9 1 5 3 7\n9 9 9 2 7\n9 9 9\n", [5, 12, 7, 0]),
+    "arcs.gr": ("c roads\np sp 4 3\nc\na 1 2 5\n\na 3 2 -7\r\nc end\na 1 2 1.5", [0, -0.5, 0, 0]),
+    "pace.gr": ("p tw 4 2\n1 2\nc note\n3 2\n", PATH),
+    "colours.col": ("c a\nc\np edge 4 2\ne 1 2\ne 2 3\n", PATH),
+}
+
+
+@pytest.mark.parametrize("name", MESHES)
+def test_metis_dimacs_and_pace(tiga, ranks, name):
+    content, expected = MESHES[name]
+    assert sums(tiga, tiga.write(name, content), ranks=ranks) == ([1, 2, 3, 4], expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "vertices", "edges"),
+    [
+        ("fem/4elt.graph", 15606, 2 * 45878),
+        ("fem/test.mgraph", 766, 2 * 1314),
+        ("road/rome99.gr", 3353, 8870),
+        ("road/NY.gr.xz", 264346, 2 * 365050),
+    ],
+)
+def test_published_counts_of_meshes_and_roads(tiga, ranks, data, name, vertices, edges):
+    printed = tiga("info", data / name, ranks=ranks).stdout.splitlines()
+    assert [int(line.split()[1]) for line in printed[1:3]] == [vertices, edges]
+
+
 LONG = "".join(f"{i} {i + 1}\n" for i in range(5000))
 WRONG = {
     "word.txt": (
@@ -164,7 +197,21 @@ WRONG = {
     "empty.txt": ("# nothing\n", " has no vertices"),
     "wide.txt": (CLEAN.encode("utf-16"), " is not plain text: it is UTF-16"),
     "renamed.txt": (gzip.compress(b"1 2\n"), " is not plain text: if it is compressed"),
-    "mesh.graph": ("2 1\n2\n1\n", " is METIS"),
+    "store.h5": ("1 2\n", " is HDF5"),
+    "list.graph": ("1 2\n2 3\n", ", line 2: vertex 1 has the neighbour 2, but may only"),
+    "format.graph": ("2 1 2\n2\n1\n", ", line 1: expected a METIS header"),
+    "cut.graph": ("3 2\n2\n1 3\n", ", line 3: the file ends after 3 neighbours of 2 vertices"),
+    "spaced.graph": ("2 1\n%\n\n\n2\n1\n", ", line 5: there are more vertices than the 2"),
+    "one-way.graph": ("3 1\n2\n3\n", " lists an edge at only one of its ends"),
+    "weights.graph": ("2 1 1\n2 5\n1 6\n", " lists an edge at only one of its ends, or with two"),
+    "no-weight.graph": ("2 1 1\n2 5\n1\n", ", line 3: vertex 2 lacks a weight"),
+    "word.graph": ("2 1\n2\nx\n", ", line 3: the entry is 'x'"),
+    "list.gr": ("1 2\n", ", line 1: expected 'p KIND VERTICES EDGES', but found '1 2'"),
+    "flow.gr": ("p max 2 1\n", ", line 1: 'max' is not a kind of graph"),
+    "cut.gr": ("p sp 2 2\na 1 2 3\nc\n", ", line 3: the file ends after 1 of its 2 edges"),
+    "extra.gr": ("p tw 2 1\n1 2\nc\n2 1\n", ", line 4: there are more edges than the 1"),
+    "letter.gr": ("p sp 2 1\nv 1 2 3\n", ", line 2: expected 'a', but found 'v'"),
+    "zero.gr": ("p tw 2 1\n0 1\n", ", line 2: the first vertex is 0, but must be from 1 to 2"),
     "no-banner.mtx": ("2 2 1\n1 1 1\n", ", line 1: expected a banner"),
     "banner.mtx": (BANNER.replace("general", "odd"), ", line 1: the banner has 'odd' in place of"),
     "sizes.mtx": (

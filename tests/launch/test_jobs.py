@@ -25,10 +25,30 @@ ENDLESS = "pagerank", "rmat:10", "--iterations", str(10**12)
         ("propagate rmat:4 --steps 1 --steps 2", "--steps is given twice"),
         ("propagate rmat:4 --input y=a.npy", "must be x=FILE"),
         ("propagate rmat:4 --device cuda", "this version has cpu"),
+        ("partition rmat:4", "needs --parts"),
+        ("check rmat:4", "takes no graph"),
     ],
 )
 def test_wrong_usage(tiga, ranks, arguments, cause):
     assert cause in tiga.error(*arguments.split(), ranks=ranks)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--rank 1", "must be given together"),
+        ("--rank 2 --world-size 2", "must be an integer from 0 to 1"),
+        ("--rank 1 --world-size 2", "need a rendezvous"),
+        ("--rank 1 --world-size 2 --rendezvous localhost", "must be HOST:PORT"),
+        ("--rendezvous localhost:1", "needs a rank and a world size"),
+        ("--transport mpi --rank 0 --world-size 1", "takes no rank"),
+        ("--transport pigeon", "no transport 'pigeon'"),
+        ("--transport ./absent.so", "no transport plugin ./absent.so"),
+        ("--transport tcp --transport-options provider=shm", "has no option 'provider'"),
+    ],
+)
+def test_wrong_ways_to_connect(tiga, arguments, cause):
+    assert cause in tiga.error("check", *arguments.split())
 
 
 def test_help_is_printed_once(tiga, ranks):

@@ -55,7 +55,7 @@ TEST_CASE("a lattice is cut nearly as little as by squares, whether or not it fi
     for (const int ranks : {1, 3}) {
       Runtime::run_on_threads(ranks, [&](Runtime& runtime) {
         const Graph graph = edges.spread_over(runtime);
-        for (const auto& [fitting_size, allowed] : {std::pair(1 << 20, 1.2), {110'000, 1.8}}) {
+        for (const auto& [fitting_size, allowed] : {std::pair(1 << 20, 1.2), {100'000, 1.8}}) {
           const std::vector<Split::Part> parts =
               split_by_locality(runtime, graph, 16, fitting_size);
           std::int64_t cut = 0;

@@ -27,9 +27,17 @@ struct Operation : fi_context2 {
   Owned<fid_mr> registration;
 };
 
+/// The messages to a peer, or those from it.
+struct Line {
+  std::size_t submitted = 0;
+  std::size_t finished = 0;
+  std::size_t barrier = 0; ///< How many must finish before another is submitted.
+  bool stalled = false;    ///< During one pass over the backlog.
+};
+
 class Fabric {
 public:
-  explicit Fabric(const TigaJob& job) : job_(job), own_(job), stalled_(std::size_t{2} * job.size) {
+  explicit Fabric(const TigaJob& job) : job_(job), own_(job), lines_(std::size_t{2} * job.size) {
     if (job.size > 1 << (tag_bits - stamp_bits)) {
       fail("it has room for {} ranks", 1 << (tag_bits - stamp_bits));
     }
@@ -61,16 +69,13 @@ public:
   /// A provider refuses work while its queue is full or it is still connecting. What it refuses
   /// holds up only the later messages of that peer and direction.
   void submit_backlog() {
-    const auto line_of = [](const Operation* operation) {
-      return (2 * operation->message->peer) + operation->message->incoming;
-    };
     std::erase_if(backlog_, [&](Operation* operation) {
-      const int line = line_of(operation);
-      stalled_[line] = stalled_[line] || !submit(*operation);
-      return !stalled_[line];
+      Line& line = line_of(*operation);
+      line.stalled = line.stalled || line.finished < line.barrier || !submit(*operation, line);
+      return !line.stalled;
     });
     for (const Operation* operation : backlog_) {
-      stalled_[line_of(operation)] = false;
+      line_of(*operation).stalled = false;
     }
   }
 
@@ -96,6 +101,10 @@ private:
     return *static_cast<Operation*>(static_cast<fi_context2*>(context));
   }
 
+  Line& line_of(const Operation& operation) {
+    return lines_[(2 * operation.message->peer) + operation.message->incoming];
+  }
+
   /// Providers that need this keep a cache, so registering a halo's buffer again is cheap.
   Owned<fid_mr> registered(const TigaMessage& message) {
     fid_mr* region = nullptr;
@@ -110,20 +119,35 @@ private:
     return registration;
   }
 
-  bool submit(Operation& operation) {
+  bool submit(Operation& operation, Line& line) {
     const TigaMessage& message = *operation.message;
+    const bool incoming = message.incoming != 0;
+    // The provider shm never confirms the delivery of an empty message.
+    const bool ends_window =
+        line.submitted + 1 >= line.barrier + window_ && (incoming || message.size > 0);
     void* descriptor = operation.registration ? fi_mr_desc(operation.registration.get()) : nullptr;
-    fi_context2* context = &operation;
-    const ssize_t result =
-        message.incoming != 0
-            ? fi_trecv(own_.endpoint.get(), message.data, message.size, descriptor, FI_ADDR_UNSPEC,
-                       tag_of(message.peer, message), stamp_mask, context)
-            : fi_tsend(own_.endpoint.get(), message.data, message.size, descriptor, message.peer,
-                       tag_of(job_.rank, message), context);
-    if (result < 0 && result != -FI_EAGAIN) {
+    const iovec bytes{message.data, message.size};
+    const fi_msg_tagged request{&bytes,
+                                &descriptor,
+                                1,
+                                incoming ? FI_ADDR_UNSPEC : message.peer,
+                                tag_of(incoming ? message.peer : job_.rank, message),
+                                incoming ? stamp_mask : 0,
+                                static_cast<fi_context2*>(&operation),
+                                0};
+    const std::uint64_t wait = ends_window && awaits_receivers_ ? FI_DELIVERY_COMPLETE : 0;
+    const ssize_t result = incoming
+                               ? fi_trecvmsg(own_.endpoint.get(), &request, FI_COMPLETION)
+                               : fi_tsendmsg(own_.endpoint.get(), &request, FI_COMPLETION | wait);
+    if (result == -FI_EAGAIN) {
+      return false;
+    }
+    if (result < 0) {
       lose(message.peer, static_cast<int>(-result));
     }
-    return result == 0;
+    ++line.submitted;
+    line.barrier = ends_window ? line.submitted : line.barrier;
+    return true;
   }
 
   void read_error() {
@@ -145,6 +169,7 @@ private:
   }
 
   void finish(Operation& operation, bool matches) {
+    ++line_of(operation).finished;
     operation.registration.reset();
     operation.message->status = matches ? TIGA_DONE : TIGA_MISMATCH;
     spare_.push_back(&operation);
@@ -152,12 +177,16 @@ private:
 
   const TigaJob& job_;
   Endpoint own_;
+  /// A line pauses after so many messages, so that no peer fills the queues that all share.
+  std::size_t window_ = std::max<std::size_t>(own_.info->rx_attr->size / 2 / job_.size, 1);
+  /// The provider shm stalls for good once too many messages wait for their receives.
+  bool awaits_receivers_ = std::string_view(own_.info->fabric_attr->prov_name) == "shm";
   bool registers_ = false;
   std::uint64_t keys_ = 0;
   std::deque<Operation> operations_;
   std::vector<Operation*> spare_;
   std::vector<Operation*> backlog_;
-  std::vector<bool> stalled_;
+  std::vector<Line> lines_;
 };
 
 /// No exception may cross the C interface.

@@ -6,7 +6,6 @@
 
 #include "base/fail.hpp"
 #include "base/host.hpp"
-#include "base/module.hpp"
 #include "base/rows.hpp"
 #include "comm/collectives.hpp"
 
@@ -72,7 +71,6 @@ public:
       job_.options.address = "127.0.0.1";
     }
     job_.address = job_.options.address.c_str();
-    const KeptSignals kept;
     state_ = plugin.open(&job_, &largest_message);
     job_.comm = nullptr;
     if (state_ == nullptr) {

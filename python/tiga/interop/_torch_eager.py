@@ -58,7 +58,8 @@ def _aligned(args: Any, kwargs: dict[str, Any], count: int) -> tuple[Any, Any]:
 
 def _mixes_rows(name: str, args: Any, kwargs: dict[str, Any], first: Any, result: Any) -> bool:
     """Whether a row of the result depends on other rows, as far as a call shows that."""
-    tensors = [x for x in _trees.leaves(result) if isinstance(x, torch.Tensor)]
+    results = result if isinstance(result, tuple | list) else [result]
+    tensors = [x for x in results if isinstance(x, torch.Tensor)]
     if name == "__get__":
         return any(
             x.ndim > 1 and x.stride() == first.stride()[::-1] != first.stride() for x in tensors
