@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "comm/transfer.hpp"
 #include "comm/waiting.hpp"
 #include "tiga/error.hpp"
@@ -28,6 +30,7 @@ public:
   /// Collective. Finds the ranks of this host whose memory this one can write to.
   void share_memory(bool wanted);
   bool shares_memory_with(int peer) const { return !sharers_.empty() && sharers_[peer]; }
+  bool all_share_memory() const { return std::ranges::count(sharers_, true) + 1 == size(); }
 
   /// Replaces the data lane, which served to set `transport` up. No other transfer may exist yet.
   void carry_data_on(std::unique_ptr<Transport> transport);

@@ -60,9 +60,11 @@ Layout build_layout(const Csr& csr, const Renumbering& renumbering, const Layout
   Layout layout;
   layout.edges = csr.edges();
   layout.owned_sources = csr.owned_sources;
-  layout.has_ghosts = csr.ghost_sources > 0;
-  const bool nothing_to_split = request.kind == LayoutKind::split_rows && !layout.has_ghosts;
+  const bool nothing_to_split = request.kind == LayoutKind::split_rows && csr.ghost_sources == 0;
   layout.kind = nothing_to_split ? LayoutKind::rows : request.kind;
+  layout.mixes_ghosts = layout.kind == LayoutKind::rows
+                            ? csr.ghost_sources > 0
+                            : layout.kind == LayoutKind::split_rows && request.early_ghosts > 0;
   const auto blocks = cut_into_blocks(csr, renumbering, limits_for(request, csr.edges()));
   if (layout.kind == LayoutKind::sliced) {
     fill_slices(layout, csr, renumbering, request, blocks);

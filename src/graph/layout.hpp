@@ -23,7 +23,8 @@ enum class LayoutKind : std::uint8_t {
 std::string_view name_of(LayoutKind kind);
 
 /// One call of a kernel. A split layout visits a block that reads ghosts twice: the first visit
-/// reduces the owned sources and does not finish, and the second resumes with the ghosts.
+/// reduces the owned sources and does not finish, and the second resumes with the ghosts. The first
+/// also takes any early ghosts, which are an array of their own.
 struct Visit {
   std::int64_t block;
   std::int64_t first_row;
@@ -35,7 +36,7 @@ struct Visit {
 struct RowTables {
   /// A split layout has the rows twice: with their owned sources, and then with their ghosts.
   Array<std::int64_t> starts;
-  Array<std::uint32_t> sources; ///< As in Csr, but a split layout counts its ghosts from 0.
+  Array<std::uint32_t> sources; ///< As in Csr. See `mixes_ghosts` for the second visit's.
 };
 
 inline constexpr int slice_lanes = 8;
@@ -57,12 +58,13 @@ struct Run {
   std::int64_t rows =
       0; ///< Where its rows start in `rows`; if shifted, its first row in the block.
   std::int64_t sources = 0; ///< The tile's first source; if shifted, where it starts in `patterns`.
+  std::int64_t reads_ghosts = 0;
 };
 
 /// A block's sources are cut into tiles of at most 65,536, which fit a core's cache and need only
 /// 16-bit offsets.
 struct SliceTables {
-  Array<std::int64_t> run_starts; ///< Two parts a block: the owned sources, and the ghosts.
+  Array<std::int64_t> run_starts; ///< Two parts a block, one for each visit.
   Array<Run> runs;
   Array<std::uint16_t> offsets;  ///< By slot: the source, within its tile.
   Array<std::uint16_t> rows;     ///< By segment: the row, within its block.
@@ -73,8 +75,10 @@ struct Layout {
   LayoutKind kind = LayoutKind::rows;
   std::int64_t edges = 0;
   std::int64_t owned_sources = 0;
-  bool has_ghosts = false;
-  std::vector<Visit> interior; ///< What can run before the ghosts arrive.
+  /// Whether owned sources and ghosts meet in a row's visit. Ghosts then count from
+  /// `owned_sources`, and otherwise from 0.
+  bool mixes_ghosts = false;
+  std::vector<Visit> interior; ///< What can run before the ghosts arrive, but for early ones.
   std::vector<Visit> boundary;
   std::variant<RowTables, SliceTables> tables;
 
@@ -90,7 +94,7 @@ struct Layout {
 /// All that a kernel's code knows of its layout.
 struct LayoutTraits {
   LayoutKind kind = LayoutKind::rows;
-  bool has_ghosts = false;
+  bool mixes_ghosts = false;
   std::size_t edge_id_bytes = 0; ///< Of each entry of Layout::edge_ids, or 0 without them.
   bool fields_by_slot = false;   ///< Whether the edge fields that it reads were put in slot order.
   auto operator<=>(const LayoutTraits&) const = default;
@@ -111,6 +115,8 @@ struct LayoutRequest {
   bool with_edge_ids = false;
   /// Whether most sources are near their rows. Blocks can then be small.
   bool banded = false;
+  /// For a split layout: how many of the first ghosts arrive before the interior runs.
+  std::int64_t early_ghosts = 0;
   auto operator<=>(const LayoutRequest&) const = default;
 };
 

@@ -6,17 +6,20 @@
 namespace tiga::graph {
 namespace {
 
-std::int64_t count_ghosts(const Csr& csr, std::int64_t row) {
+/// Those of a row's edges whose sources are ghosts, and not `early` ones.
+std::int64_t count_late(const Csr& csr, const Renumbering& renumbering, std::int64_t early,
+                        std::int64_t row) {
   if (csr.ghost_sources == 0) {
     return 0;
   }
-  return std::count_if(csr.sources.data() + csr.row_starts[row],
-                       csr.sources.data() + csr.row_starts[row + 1],
-                       [&](std::uint32_t source) { return source >= csr.owned_sources; });
+  return std::ranges::count_if(csr.sources_of(row), [&](std::uint32_t source) {
+    return (early > 0 ? renumbering.new_source(source) : source) >= csr.owned_sources + early;
+  });
 }
 
 void copy_block(const Layout& layout, const Csr& csr, const Renumbering& renumbering,
-                const Block& block) {
+                std::int64_t early, const Block& block) {
+  const std::int64_t shift = layout.mixes_ghosts ? early : csr.owned_sources;
   const auto& tables = std::get<RowTables>(layout.tables);
   const bool split = layout.kind == LayoutKind::split_rows;
   for (std::int64_t row = block.first_row; row < block.end_row; ++row) {
@@ -26,11 +29,11 @@ void copy_block(const Layout& layout, const Csr& csr, const Renumbering& renumbe
     std::int64_t next_ghost = split ? tables.starts[csr.rows() + row] : 0;
     for (std::int64_t edge = csr.row_starts[old]; edge < csr.row_starts[old + 1]; ++edge) {
       const std::uint32_t source = renumbering.new_source(csr.sources[edge]);
-      const std::int64_t apart = split && source >= csr.owned_sources ? 1 : 0;
+      const std::int64_t apart = split && source >= csr.owned_sources + early ? 1 : 0;
       const std::int64_t slot = apart != 0 ? next_ghost : next_owned;
       next_ghost += apart;
       next_owned += 1 - apart;
-      tables.sources[slot] = source - (apart * csr.owned_sources);
+      tables.sources[slot] = source - (apart * shift);
       if (layout.edge_ids) {
         layout.edge_ids->set(slot, edge);
       }
@@ -54,7 +57,7 @@ void fill_rows(Layout& layout, const Csr& csr, const Renumbering& renumbering,
     std::int64_t in_block = 0;
     for (std::int64_t row = blocks[index].first_row; row < blocks[index].end_row; ++row) {
       const std::int64_t old = renumbering.old_row(row);
-      const std::int64_t ghosts = count_ghosts(csr, old);
+      const std::int64_t ghosts = count_late(csr, renumbering, request.early_ghosts, old);
       in_block += ghosts;
       if (split) {
         tables.starts[csr.rows() + row + 1] = ghosts;
@@ -77,7 +80,7 @@ void fill_rows(Layout& layout, const Csr& csr, const Renumbering& renumbering,
     layout.edge_ids = IndexArray(csr.edges(), csr.edges());
   }
   parallel_for(std::ssize(blocks), [&](std::int64_t index, int) {
-    copy_block(layout, csr, renumbering, blocks[index]);
+    copy_block(layout, csr, renumbering, request.early_ghosts, blocks[index]);
   });
 }
 

@@ -28,7 +28,7 @@ struct Tile {
 /// A block's share of the tables whose size is not known in advance.
 struct BlockTables {
   std::vector<Run> runs;
-  std::int64_t owned_runs = 0;
+  std::int64_t first_visit_runs = 0;
   std::vector<std::uint16_t> rows;
   std::vector<std::uint32_t> patterns;
 };
@@ -37,10 +37,11 @@ struct BlockTables {
 class Slicer {
 public:
   Slicer(const Csr& csr, const Renumbering& renumbering, const Layout& layout,
-         std::uint16_t* offsets)
+         std::int64_t early_ghosts, std::uint16_t* offsets)
       : csr_(&csr), renumbering_(&renumbering), offsets_(offsets),
-        edge_ids_(layout.edge_ids ? &*layout.edge_ids : nullptr),
-        owned_pages_(divide_up(csr.owned_sources, page_size)) {}
+        edge_ids_(layout.edge_ids ? &*layout.edge_ids : nullptr), early_ghosts_(early_ghosts),
+        owned_pages_(divide_up(csr.owned_sources, page_size)),
+        first_late_page_(owned_pages_ + divide_up(early_ghosts, page_size)) {}
 
   BlockTables build(const Block& block) {
     if (block.end_edge - block.first_edge > std::numeric_limits<std::uint32_t>::max()) {
@@ -54,9 +55,15 @@ public:
     choose_tiles();
     sort_by_tile();
     for (const Tile& tile : tiles_) {
+      const std::size_t first_run = out_.runs.size();
       add_warming_runs(tile);
       add_segments(tile);
-      out_.owned_runs = tile.first_page < owned_pages_ ? std::ssize(out_.runs) : out_.owned_runs;
+      for (Run& run : std::span(out_.runs).subspan(first_run)) {
+        run.reads_ghosts = tile.first_page >= owned_pages_ ? 1 : 0;
+      }
+      if (tile.first_page < first_late_page_) {
+        out_.first_visit_runs = std::ssize(out_.runs);
+      }
     }
     return std::move(out_);
   }
@@ -88,7 +95,7 @@ private:
         loose_rows_.push_back(first);
       }
     }
-    out_.owned_runs = std::ssize(out_.runs);
+    out_.first_visit_runs = std::ssize(out_.runs);
   }
 
   void add_shifted_run(std::int64_t first_row, std::int64_t slices) {
@@ -109,16 +116,19 @@ private:
     slot_ += slots;
   }
 
-  /// Puts the loose rows' sources into `keys_`, in which the ghosts start a page of their own.
+  /// Puts the loose rows' sources into `keys_`, in which each array of them starts a page.
   void count_by_page() {
     const auto owned = static_cast<std::uint32_t>(csr_->owned_sources);
     const auto gap = static_cast<std::uint32_t>((owned_pages_ * page_size) - owned);
+    const auto first_late = static_cast<std::uint32_t>(owned + early_ghosts_);
+    const auto late_gap = static_cast<std::uint32_t>((first_late_page_ * page_size) - first_late);
     const std::uint32_t* new_sources = renumbering_->new_sources.data();
     const std::size_t edges = block_.end_edge - slot_;
     keys_.resize(std::max(keys_.size(), edges + 1));
     entries_.resize(keys_.size());
     entry_ids_.resize(edge_ids_ != nullptr ? keys_.size() : 0);
-    page_edges_.assign(owned_pages_ + divide_up(csr_->ghost_sources, page_size), 0);
+    page_edges_.assign(first_late_page_ + divide_up(csr_->ghost_sources - early_ghosts_, page_size),
+                       0);
 
     std::uint32_t* key = keys_.data();
     for (const std::int64_t row : loose_rows_) {
@@ -128,7 +138,7 @@ private:
     }
     for (std::uint32_t& source : std::span(keys_.data(), edges)) {
       source = new_sources != nullptr ? new_sources[source] : source;
-      source += source < owned ? 0 : gap;
+      source += source < first_late ? gap * (source >= owned) : late_gap;
     }
     for (const std::uint32_t source : std::span(keys_.data(), edges)) {
       ++page_edges_[source / page_size];
@@ -144,7 +154,7 @@ private:
         continue;
       }
       if (tiles_.empty() || page - tiles_.back().first_page >= widest_tile_pages ||
-          (tiles_.back().first_page < owned_pages_ && page >= owned_pages_)) {
+          start_of_array(tiles_.back().first_page) != start_of_array(page)) {
         const std::uint32_t entry = tiles_.empty() ? 0 : tiles_.back().end_entry;
         tiles_.push_back({page, page, entry, entry});
       }
@@ -182,8 +192,13 @@ private:
     }
   }
 
+  /// The first page of the owned sources, the early ghosts or the others, whichever has `page`.
+  std::int64_t start_of_array(std::int64_t page) const {
+    return page >= first_late_page_ ? first_late_page_ : owned_pages_ * (page >= owned_pages_);
+  }
+
   std::int64_t first_source_of(std::int64_t page) const {
-    return (page < owned_pages_ ? page : page - owned_pages_) * page_size;
+    return (page - start_of_array(page)) * page_size;
   }
 
   /// Pages of which most cache lines will be read come faster in order than on demand.
@@ -267,7 +282,9 @@ private:
   const Renumbering* renumbering_;
   std::uint16_t* offsets_;
   const IndexArray* edge_ids_;
+  std::int64_t early_ghosts_;
   std::int64_t owned_pages_;
+  std::int64_t first_late_page_;
 
   Block block_;
   std::int64_t slot_ = 0;
@@ -292,7 +309,7 @@ void join_blocks(const std::vector<BlockTables>& blocks, SliceTables& tables) {
   tables.run_starts = Array<std::int64_t>((2 * std::ssize(blocks)) + 1, 0);
   std::int64_t* run_start = tables.run_starts.data();
   for (const BlockTables& block : blocks) {
-    run_start[1] = run_start[0] + block.owned_runs;
+    run_start[1] = run_start[0] + block.first_visit_runs;
     run_start[2] = run_start[0] + std::ssize(block.runs);
     run_start += 2;
     starts.push_back({starts.back().rows + std::ssize(block.rows),
@@ -327,7 +344,8 @@ void fill_slices(Layout& layout, const Csr& csr, const Renumbering& renumbering,
     layout.edge_ids = IndexArray(csr.edges(), csr.edges());
   }
   std::vector<BlockTables> built(blocks.size());
-  std::vector slicers(thread_count(), Slicer(csr, renumbering, layout, tables.offsets.data()));
+  std::vector slicers(thread_count(), Slicer(csr, renumbering, layout, request.early_ghosts,
+                                             tables.offsets.data()));
   parallel_for(std::ssize(blocks), [&](std::int64_t index, int thread) {
     built[index] = slicers[thread].build(blocks[index]);
   });
@@ -335,7 +353,7 @@ void fill_slices(Layout& layout, const Csr& csr, const Renumbering& renumbering,
   join_blocks(built, tables);
   for (std::size_t index = 0; index < blocks.size(); ++index) {
     layout.add_block(blocks[index].first_row, blocks[index].end_row,
-                     built[index].owned_runs < std::ssize(built[index].runs));
+                     built[index].first_visit_runs < std::ssize(built[index].runs));
   }
   layout.tables = std::move(tables);
 }

@@ -31,7 +31,7 @@ public:
   RowTraversal(KernelWriter& kernel, const graph::LayoutTraits& traits)
       : kernel_(kernel), loops_(kernel.loops()), traits_(traits),
         scan_(kernel.op().attributes.scan()), split_(traits.kind != graph::LayoutKind::rows),
-        mixed_(!split_ && traits.has_ghosts), sources_(kernel.pointer(Word::sources)),
+        mixed_(traits.mixes_ghosts), sources_(kernel.pointer(Word::sources)),
         edge_ids_(kernel.pointer(Word::edge_ids)),
         owned_sources_(kernel.integer(Word::owned_sources)),
         last_slot_(loops_.add(kernel.integer(Word::edges), loops_.index(-1))) {}
@@ -72,13 +72,13 @@ private:
   Reg source_address(const Field& field, Reg slot) {
     Reg source = loops_.load_index(sources_, slot, 4);
     Reg array = field.data;
-    if (split_) {
-      array = loops_.choose(kernel_.visit().resumes, field.ghosts, field.data);
-    } else if (mixed_) {
+    if (mixed_) {
       const Reg owned = loops_.scalar(ScalarOp::less, {source, owned_sources_});
       array = loops_.choose(owned, field.data, field.ghosts);
       source =
           loops_.choose(owned, source, loops_.scalar(ScalarOp::subtract, {source, owned_sources_}));
+    } else if (split_) {
+      array = loops_.choose(kernel_.visit().resumes, field.ghosts, field.data);
     }
     return loops_.advance(array, source, field.type.item_bytes());
   }

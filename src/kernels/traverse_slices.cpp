@@ -53,6 +53,7 @@ private:
     Reg first_slot;
     Reg rows;
     Reg sources;
+    Reg reads_owned;
   };
 
   /// A block that is done in one visit keeps its states in the thread's scratch, which is in cache.
@@ -70,8 +71,8 @@ private:
     return kernel_.state_at(states_, loops_.scalar(ScalarOp::subtract, {row, visit_.first_row}));
   }
 
-  Reg source_array(const Field& field) {
-    return loops_.choose(visit_.resumes, field.ghosts, field.data);
+  Reg source_array(const Field& field, const Run& run) {
+    return loops_.choose(run.reads_owned, field.data, field.ghosts);
   }
 
   void prefetch_stream(Reg array, Reg slot, std::size_t bytes_each) {
@@ -85,7 +86,7 @@ private:
         const auto bytes = static_cast<std::int64_t>(field.type.item_bytes());
         loops_.loop(run.sources, loops_.add(run.sources, run.length), cache_line / bytes,
                     [&](Reg source) {
-                      loops_.prefetch(loops_.advance(source_array(field), source, bytes));
+                      loops_.prefetch(loops_.advance(source_array(field, run), source, bytes));
                     });
       }
     }
@@ -96,9 +97,13 @@ private:
       return loops_.load(loops_.advance(record, offset), DType::int64);
     };
     const Reg kind = number(offsetof(graph::Run, kind));
-    const Run run{number(offsetof(graph::Run, slices)), number(offsetof(graph::Run, length)),
-                  number(offsetof(graph::Run, first_slot)), number(offsetof(graph::Run, rows)),
-                  number(offsetof(graph::Run, sources))};
+    const Run run{number(offsetof(graph::Run, slices)),
+                  number(offsetof(graph::Run, length)),
+                  number(offsetof(graph::Run, first_slot)),
+                  number(offsetof(graph::Run, rows)),
+                  number(offsetof(graph::Run, sources)),
+                  loops_.scalar(ScalarOp::equal,
+                                {number(offsetof(graph::Run, reads_ghosts)), loops_.index(0)})};
     const auto is = [&](RunKind which) {
       return loops_.scalar(ScalarOp::equal, {kind, loops_.index(static_cast<std::int64_t>(which))});
     };
@@ -168,7 +173,8 @@ private:
     };
     reduce_steps(run, segment, lanes, state, read_row, [&](const Field& field, Reg, Reg slot) {
       prefetch_stream(offsets_, slot, 2);
-      const Reg tile = loops_.advance(source_array(field), run.sources, field.type.item_bytes());
+      const Reg tile =
+          loops_.advance(source_array(field, run), run.sources, field.type.item_bytes());
       return gather(tile, field.type, offsets_, slot, lanes);
     });
     // Lane by lane, because the segments of a hub can share a slice.

@@ -15,7 +15,7 @@ enum class Phase : std::uint8_t { interior, boundary, whole };
 struct KernelArguments {
   struct Input {
     const std::byte* data = nullptr;
-    const std::byte* ghosts = nullptr; ///< For a field read at sources, in the boundary phase.
+    const std::byte* ghosts = nullptr; ///< For a field read at sources: those of the phase.
   };
 
   std::vector<Input> inputs;       ///< In the order of ir::reads_of.

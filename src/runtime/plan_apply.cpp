@@ -38,30 +38,47 @@ const Buffer* Planner::arranged(ir::ValueId field, const graph::Layout& layout) 
   return by_slot;
 }
 
-KernelRequest Planner::request_for(const ir::Op& apply, Layouts& layouts) {
-  const partition::NodeOrder& order = *relations_.at(apply.operands[0]).order;
-  // An edge field is worth arranging if it stays the same while the apply runs many times.
+/// An edge field is worth arranging if it stays the same while the apply runs many times.
+bool Planner::is_repeated(const ir::Op& apply) const {
   const auto stays = [&](const ir::Read& read) {
     return read.access != ir::Access::edge || homes_[read.value].fixed;
   };
-  const bool repeated =
-      open_.size() > 1 ||
-      (options_.repeated && std::ranges::all_of(ir::reads_of(program_, apply), stays));
+  return open_.size() > 1 ||
+         (options_.repeated && std::ranges::all_of(ir::reads_of(program_, apply), stays));
+}
+
+/// On a skewed graph few edges have owned sources, which leaves little to do while ghosts travel.
+/// Most edges read a few hubs, so those are waited for, and count as interior. All ranks decide
+/// this alike.
+bool Planner::sends_hubs_first(const ir::Op& apply) const {
+  return relations_.at(apply.operands[0]).order->by_degree && plan_.environment_.overlap &&
+         !comm_.all_share_memory() &&
+         executor_.choose_layout(program_, apply, is_repeated(apply)) != LayoutKind::rows;
+}
+
+KernelRequest Planner::request_for(const ir::Op& apply, Layouts& layouts) {
+  const partition::NodeOrder& order = *relations_.at(apply.operands[0]).order;
+  const bool repeated = is_repeated(apply);
+  const bool hubs_first = sends_hubs_first(apply);
   LayoutKind kind = executor_.choose_layout(program_, apply, repeated);
   // Splitting rows costs a pass over their states, which only a wait for ghosts earns back.
   const auto is_near = [&](const auto& peer) { return comm_.shares_memory_with(peer.rank); };
-  if (kind == LayoutKind::split_rows &&
+  if (kind == LayoutKind::split_rows && !hubs_first &&
       (!plan_.environment_.overlap || std::ranges::all_of(order.halo.receives, is_near))) {
     kind = LayoutKind::rows;
   }
-  const graph::Layout& layout = layouts.get(order.renumbering, kind, ir::addresses_edges(apply));
+  const graph::Layout& layout = layouts.get(order.renumbering, kind, ir::addresses_edges(apply),
+                                            hubs_first ? order.early.ghosts() : 0);
   const std::size_t id_bytes = layout.edge_ids ? layout.edge_ids->width() : 0;
-  return {
-      &apply, layouts.csr().rows(), &layout, {layout.kind, layout.has_ghosts, id_bytes, repeated}};
+  return {&apply,
+          layouts.csr().rows(),
+          &layout,
+          {layout.kind, layout.mixes_ghosts, id_bytes, repeated}};
 }
 
 /// The rows of the `fields` have the types of the values that they are `like`.
-Planner::Flight Planner::send_halo(const ir::Op& op, HaloExchange::Direction direction,
+Planner::Flight Planner::send_halo(const ir::Op& op, const partition::HaloMap& map,
+                                   HaloExchange::Direction direction,
                                    std::vector<const Buffer*> fields, const ir::ValueIds& like) {
   const BoundRelation& relation = relations_.at(op.operands[0]);
   std::vector<std::size_t> row_bytes;
@@ -70,8 +87,7 @@ Planner::Flight Planner::send_halo(const ir::Op& op, HaloExchange::Direction dir
   }
   const std::uint64_t signature =
       mix(mix(plan_.compilation_->signature(), op.id), relation.graph->key());
-  const auto halo =
-      std::make_shared<HaloExchange>(comm_, relation.order->halo, direction, row_bytes, signature);
+  const auto halo = std::make_shared<HaloExchange>(comm_, map, direction, row_bytes, signature);
   const std::size_t pack =
       add_task({TaskKind::pack, [halo, fields = std::move(fields)] { halo->pack(fields); }});
   const auto start = [halo, &sent = plan_.statistics_.halo_bytes] {
@@ -85,8 +101,8 @@ Planner::Flight Planner::send_halo(const ir::Op& op, HaloExchange::Direction dir
 }
 
 /// Sends for the fields that are read by `access`, and points `by_read` at their ghosts.
-Planner::Flight Planner::fetch_ghosts(const ir::Op& op, ir::Access access,
-                                      std::vector<const Buffer*>& by_read) {
+Planner::Flight Planner::fetch_ghosts(const ir::Op& op, const partition::HaloMap& map,
+                                      ir::Access access, std::vector<const Buffer*>& by_read) {
   const std::vector<ir::Read> reads = ir::reads_of(program_, op);
   ir::ValueIds values;
   std::vector<const Buffer*> fields;
@@ -95,13 +111,18 @@ Planner::Flight Planner::fetch_ghosts(const ir::Op& op, ir::Access access,
       fields.push_back(homes_[values.emplace_back(read.value)].buffer);
     }
   }
-  Flight flight = send_halo(op, HaloExchange::Direction::to_ghosts, std::move(fields), values);
+  Flight flight = send_halo(op, map, HaloExchange::Direction::to_ghosts, std::move(fields), values);
   for (std::size_t index = 0, field = 0; index < reads.size(); ++index) {
     if (reads[index].access == access) {
       by_read[index] = &flight.halo->ghosts(field++);
     }
   }
   return flight;
+}
+
+std::size_t Planner::add_unpack(const Flight& flight) {
+  return add_task(
+      {TaskKind::unpack, [halo = flight.halo] { halo->unpack(); }, nullptr, {flight.task}});
 }
 
 std::size_t Planner::add_interior(std::function<void()> launch, const Flight& beside,
@@ -121,12 +142,20 @@ void Planner::plan_apply(const ir::Op& op) {
   const KernelRequest request = request_for(
       op, relation.transposed ? relation.graph->transpose().owned : relation.graph->layouts());
   const std::shared_ptr<Call> call = make_call(request);
-  const Flight flight = fetch_ghosts(op, ir::Access::source, call->ghosts);
-  const std::size_t interior = add_interior(
-      launcher(call, Phase::interior), flight,
-      describe(*request.layout, relation.order->renumbering.moves() ? " by degree" : ""));
-  const std::size_t unpack = add_task(
-      {TaskKind::unpack, [halo = flight.halo] { halo->unpack(); }, nullptr, {flight.task}});
+  const partition::NodeOrder& order = *relation.order;
+  std::optional<Flight> early;
+  if (sends_hubs_first(op)) {
+    early = fetch_ghosts(op, order.early, ir::Access::source, call->ghosts[0]);
+  }
+  const Flight flight =
+      fetch_ghosts(op, early ? order.late : order.halo, ir::Access::source, call->ghosts[1]);
+  if (early) {
+    add_unpack(*early);
+  }
+  const std::size_t interior =
+      add_interior(launcher(call, Phase::interior), flight,
+                   describe(*request.layout, order.by_degree ? " by degree" : ""));
+  const std::size_t unpack = add_unpack(flight);
   add_task({TaskKind::boundary, launcher(call, Phase::boundary), nullptr, {interior, unpack}});
 }
 
@@ -155,13 +184,13 @@ void Planner::plan_apply_across_ranks(const ir::Op& op) {
     };
   };
 
-  const Flight out = fetch_ghosts(op, ir::Access::row, ghosts->inputs);
-  add_task({TaskKind::unpack, [halo = out.halo] { halo->unpack(); }, nullptr, {out.task}});
+  const partition::HaloMap& map = relations_.at(op.operands[0]).order->halo;
+  add_unpack(fetch_ghosts(op, map, ir::Access::row, ghosts->inputs));
   add_task({TaskKind::boundary, whole(ghosts)}, describe(*of_ghosts.layout, " of ghosts"));
   const auto first_state = std::ssize(edge_folds);
-  const Flight back =
-      send_halo(op, HaloExchange::Direction::to_owners, {parts.begin() + first_state, parts.end()},
-                {op.results.begin() + first_state, op.results.end()});
+  const Flight back = send_halo(op, map, HaloExchange::Direction::to_owners,
+                                {parts.begin() + first_state, parts.end()},
+                                {op.results.begin() + first_state, op.results.end()});
   add_interior(whole(owned), back, describe(*of_owned.layout, ""));
 
   const auto merge = [&program = program_, &op, halo = back.halo, owned, parts, edge_folds,

@@ -249,7 +249,7 @@ std::shared_ptr<Planner::Call> Planner::make_call(const KernelRequest& request,
     results.push_back(new_home(result));
   }
   call->results = std::move(results);
-  call->ghosts.resize(call->inputs.size());
+  call->ghosts.fill(std::vector<const Buffer*>(call->inputs.size()));
   call->arguments.inputs.resize(call->inputs.size());
   call->arguments.results.resize(call->results.size());
   return call;
@@ -258,7 +258,7 @@ std::shared_ptr<Planner::Call> Planner::make_call(const KernelRequest& request,
 std::function<void()> Planner::launcher(std::shared_ptr<Call> call, Phase phase) {
   return [&plan = plan_, call = std::move(call), phase] {
     for (std::size_t index = 0; index < call->inputs.size(); ++index) {
-      const Buffer* ghosts = call->ghosts[index];
+      const Buffer* ghosts = call->ghosts[phase == Phase::boundary ? 1 : 0][index];
       call->arguments.inputs[index] = {call->inputs[index]->data(),
                                        ghosts == nullptr ? nullptr : ghosts->data()};
     }

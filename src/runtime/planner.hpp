@@ -39,7 +39,8 @@ private:
   struct Call {
     std::size_t kernel = 0;
     std::vector<const Buffer*> inputs;
-    std::vector<const Buffer*> ghosts; ///< Beside the inputs, and null for those that have none.
+    /// For the interior and the boundary, beside the inputs. Null for those that have none.
+    std::array<std::vector<const Buffer*>, 2> ghosts;
     std::vector<const Buffer*> results;
     KernelArguments arguments;
   };
@@ -69,10 +70,15 @@ private:
   void plan_apply_across_ranks(const ir::Op& op);
   void plan_loop(const ir::Op& op);
 
+  bool is_repeated(const ir::Op& apply) const;
+  bool sends_hubs_first(const ir::Op& apply) const;
   KernelRequest request_for(const ir::Op& apply, Layouts& layouts);
-  Flight send_halo(const ir::Op& op, HaloExchange::Direction direction,
-                   std::vector<const Buffer*> fields, const ir::ValueIds& like);
-  Flight fetch_ghosts(const ir::Op& op, ir::Access access, std::vector<const Buffer*>& by_read);
+  Flight send_halo(const ir::Op& op, const partition::HaloMap& map,
+                   HaloExchange::Direction direction, std::vector<const Buffer*> fields,
+                   const ir::ValueIds& like);
+  Flight fetch_ghosts(const ir::Op& op, const partition::HaloMap& map, ir::Access access,
+                      std::vector<const Buffer*>& by_read);
+  std::size_t add_unpack(const Flight& flight);
   std::size_t add_interior(std::function<void()> launch, const Flight& beside,
                            std::string_view note);
 

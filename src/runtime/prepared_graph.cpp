@@ -27,10 +27,10 @@ std::int64_t lead_of_near_sources(const graph::Csr& csr) {
 } // namespace
 
 const graph::Layout& Layouts::get(const graph::Renumbering& renumbering, graph::LayoutKind kind,
-                                  bool with_edge_ids) {
+                                  bool with_edge_ids, std::int64_t early_ghosts) {
   const bool banded =
       kind == graph::LayoutKind::sliced && !renumbering.moves() && lead_of_near_sources(csr_) >= 0;
-  const graph::LayoutRequest request{kind, with_edge_ids, banded};
+  const graph::LayoutRequest request{kind, with_edge_ids, banded, early_ghosts};
   const std::pair key(renumbering.moves(), request);
   const auto found = built_.find(key);
   return found != built_.end()
@@ -93,7 +93,7 @@ const partition::NodeOrder& PreparedGraph::node_order(bool repeats) {
   if (!degree_order_) {
     const Array<std::int64_t>& owned = out_degrees();
     const Array<std::int64_t> all = local_.halo.with_ghosts(comm_, owned);
-    degree_order_ = partition::order_by_degree(local_.halo, owned,
+    degree_order_ = partition::order_by_degree(comm_, local_.halo, owned,
                                                all.slice(owned.size(), local_.halo.ghosts()));
   }
   return *degree_order_;

@@ -16,7 +16,7 @@ public:
 
   /// Every `renumbering` that moves anything must be the same one.
   const graph::Layout& get(const graph::Renumbering& renumbering, graph::LayoutKind kind,
-                           bool with_edge_ids);
+                           bool with_edge_ids, std::int64_t early_ghosts);
 
 private:
   graph::Csr csr_;

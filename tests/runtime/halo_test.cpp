@@ -57,6 +57,25 @@ TEST_CASE("halos in both directions give one rank's result, however they travel"
   }
 }
 
+TEST_CASE("a loop over a skewed graph gets the ghosts of hubs first") {
+  Random random(5);
+  const Edges edges = skewed_graph(random);
+  for (const std::int64_t width : {1, 3}) {
+    Builder builder;
+    const Relation graph = builder.relation();
+    const Value x = builder.input("x", graph.sources, DType::float64, {width});
+    const Values last = repeat(2, {x}, [&](const Values& state) {
+      return Values{apply(graph, [&] { return at_source(state[0]) - (2 * at_source(x)); }) + x};
+    });
+    const Program program =
+        builder.finish({{"y", apply(graph, [&] { return at_source(last[0]); })}});
+    const Tensors inputs{{"x", small_integers(random, {edges.vertices, width})}};
+    const Outcome found = run(program, edges, inputs, {3});
+    CHECK(same_bits(found.outputs.at("y"), run(program, edges, inputs).outputs.at("y")));
+    check_contains(found.tasks, "bytes\n  unpack\n  interior");
+  }
+}
+
 TEST_CASE("a rank that only sends through shared memory cannot run ahead of its reader") {
   constexpr std::int64_t half = 2000;
   Edges edges{2 * half, {}, {}};
