@@ -50,10 +50,10 @@ std::vector<std::uint32_t> pull_labels(comm::Communicator& comm, const LocalGrap
       }
     }
   });
-  const auto reached = std::ranges::stable_partition(
-      waiting, [&](std::uint32_t row) { return labels.destinations[row] == unlabelled; });
-  std::vector<std::uint32_t> rows(reached.begin(), reached.end());
-  waiting.resize(waiting.size() - rows.size());
+  const auto has_label = [&](std::uint32_t row) { return labels.destinations[row] != unlabelled; };
+  std::vector<std::uint32_t> rows;
+  std::ranges::copy_if(waiting, std::back_inserter(rows), has_label);
+  std::erase_if(waiting, has_label);
   return rows;
 }
 

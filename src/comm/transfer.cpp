@@ -8,6 +8,16 @@
 #include "base/hash.hpp"
 
 namespace tiga::comm {
+namespace {
+
+void keep_for_ever(Transfer&& transfer) {
+  static std::mutex mutex;
+  static auto* const kept = new std::list<Transfer>();
+  const std::scoped_lock lock(mutex);
+  kept->push_back(std::move(transfer));
+}
+
+} // namespace
 
 bool are_neighbours(int one, int other, int size) {
   const auto distance = static_cast<unsigned>(std::abs(one - other));
@@ -16,10 +26,7 @@ bool are_neighbours(int one, int other, int size) {
 
 Transfer::~Transfer() {
   if (!postings_.empty()) {
-    static std::mutex mutex;
-    static auto* const abandoned = new std::list<Transfer>();
-    const std::scoped_lock lock(mutex);
-    abandoned->push_back(std::move(*this));
+    keep_for_ever(std::move(*this));
   }
 }
 

@@ -51,7 +51,7 @@ void check_balance(const std::vector<Split::Part>& parts, const Graph& graph) {
 TEST_CASE("a lattice is cut nearly as little as by squares, whether or not it fits one rank") {
   for (const bool both_ways : {true, false}) {
     const Edges edges = shuffled_lattice(both_ways);
-    const double by_squares = (both_ways ? 2 : 1) * 6 * side; // 16 of them
+    const double by_squares = (both_ways ? 12.0 : 6.0) * side; // 16 of them
     for (const int ranks : {1, 3}) {
       Runtime::run_on_threads(ranks, [&](Runtime& runtime) {
         const Graph graph = edges.spread_over(runtime);

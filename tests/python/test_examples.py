@@ -65,7 +65,13 @@ def test_gcn_on_cora_follows_torch_sparse(data):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", *(f"docs/{name}.md" for name in ("first-program", "programming-model", "ir"))],
+    [
+        "README.md",
+        *(
+            f"docs/{name}.md"
+            for name in ("first-program", "programming-model", "ir", "distributed")
+        ),
+    ],
 )
 def test_the_manuals_code_runs(page, capsys):
     """A block of Python prints the block of text after it, but for each `...` there."""

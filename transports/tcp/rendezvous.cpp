@@ -85,26 +85,17 @@ public:
     }
   }
 
-  ~Meeting() {
-    // Each task then ends with an error, while what it uses is still there.
-    ending_ = true;
-    std::error_code ignored;
-    listener_.close(ignored);
-    for (Socket* socket : opening_) {
-      socket->close(ignored);
-    }
-    mesh_.context->restart();
-    mesh_.context->run();
-  }
-
-  Meeting(const Meeting&) = delete;
-  Meeting& operator=(const Meeting&) = delete;
-
   Mesh run() {
-    restart_clock();
-    options_.hosts ? host() : join();
-    restart_clock();
-    link_up();
+    try {
+      restart_clock();
+      options_.hosts ? host() : join();
+      restart_clock();
+      link_up();
+    } catch (...) {
+      end_tasks();
+      throw;
+    }
+    end_tasks();
     return {mesh_.context, std::move(mesh_.data), std::move(mesh_.control), mesh_.address};
   }
 
@@ -128,6 +119,17 @@ private:
 
   double timeout() const { return options_.patience.timeout_seconds; }
   void restart_clock() { deadline_ = now() + timeout(); }
+
+  /// Each ends with an error, while what it uses is still there.
+  void end_tasks() {
+    ending_ = true;
+    listener_.close();
+    for (Socket* socket : opening_) {
+      socket->close();
+    }
+    mesh_.context->restart();
+    mesh_.context->run();
+  }
 
   std::vector<Address> resolve(const std::string& name) const {
     std::error_code error;
@@ -206,10 +208,9 @@ private:
 
   awaitable<void> take_call(Socket accepted) {
     Opening call(*this, std::move(accepted));
-    std::error_code ignored;
     unproved_.push_back(&call.socket);
     if (unproved_.size() > most_strangers + (std::size_t{2} * options_.size)) {
-      unproved_.front()->close(ignored);
+      unproved_.front()->close();
       unproved_.pop_front();
     }
     std::optional<Hello> hello;
