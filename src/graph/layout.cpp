@@ -51,7 +51,7 @@ void Layout::add_block(std::int64_t first_row, std::int64_t end_row, bool reads_
     interior.push_back({blocks, first_row, end_row, 0, reads_ghosts ? 0 : 1});
   }
   if (reads_ghosts) {
-    boundary.push_back({blocks, first_row, end_row, split ? 1 : 0, 1});
+    boundary.push_back({blocks, first_row, end_row, 1, 1});
   }
   ++blocks;
 }

@@ -29,7 +29,7 @@ struct Visit {
   std::int64_t block;
   std::int64_t first_row;
   std::int64_t end_row;
-  std::int64_t resumes;
+  std::int64_t resumes; ///< In the `rows` layout it only says that the block reads ghosts.
   std::int64_t finishes;
 };
 

@@ -37,8 +37,21 @@ public:
         last_slot_(loops_.add(kernel.integer(Word::edges), loops_.index(-1))) {}
 
   void run() {
+    if (split_ || !mixed_) {
+      return reduce_rows();
+    }
+    // Most blocks of a mesh read no ghost, and their edges need not ask.
+    loops_.when(kernel_.visit().resumes, [&] { reduce_rows(); });
+    mixed_ = false;
+    loops_.unless(kernel_.visit().resumes, [&] { reduce_rows(); });
+  }
+
+private:
+  void reduce_rows() {
     const KernelWriter::Visit& visit = kernel_.visit();
-    const Reg part = loops_.choose(visit.resumes, kernel_.integer(Word::rows), loops_.index(0));
+    const Reg first = loops_.index(0);
+    const Reg part =
+        split_ ? loops_.choose(visit.resumes, kernel_.integer(Word::rows), first) : first;
     const Reg starts = loops_.advance(kernel_.pointer(Word::row_starts), part, 8);
     const KernelWriter::State state = kernel_.new_state(1);
     kernel_.for_rows(1, [&](Reg row, int) {
@@ -68,7 +81,6 @@ public:
     });
   }
 
-private:
   Reg source_address(const Field& field, Reg slot) {
     Reg source = loops_.load_index(sources_, slot, 4);
     Reg array = field.data;

@@ -1,5 +1,6 @@
 // Usage: mpirun -n 2 halo_times TRANSPORT PROVIDER PETSC_MODULE REPEATS
-// Times one exchange of float64 values, with a read of each cache line that arrived. It prints
+// Times one exchange of float64 values, with a read of each cache line that arrived. As in a real
+// step, the owner has just written them, so that they are not in the reader's cache. It prints
 // "PATTERN BYTES TIGA RAW PETSC", in seconds, for each repeat. PROVIDER and the module may be "".
 
 #include <numeric>
@@ -16,17 +17,22 @@ namespace {
 /// Makes an exchange, and returns the ghosts.
 using Exchange = std::function<Array<double>()>;
 
-double seconds_of(comm::Communicator& comm, const Exchange& exchange, std::int64_t bytes) {
+double seconds_of(comm::Communicator& comm, const Exchange& exchange, const Array<double>& written,
+                  std::int64_t bytes) {
   const std::int64_t calls = std::clamp<std::int64_t>((256 << 20) / bytes, 4, 5000);
-  double began = 0;
+  double total = 0;
   for (std::int64_t call = -2; call < calls; ++call) {
-    began = call == 0 ? now() : began;
+    for (std::int64_t index = 0; index < written.size(); index += 8) {
+      written[index] += 1;
+    }
+    const double began = now();
     const Array<double> ghosts = exchange();
     for (std::int64_t index = 0; index < ghosts.size(); index += 8) {
       static_cast<void>(*static_cast<volatile double*>(&ghosts[index]));
     }
+    total += call < 0 ? 0 : now() - began;
   }
-  return comm::all_reduce(comm, (now() - began) / static_cast<double>(calls), Fold::max);
+  return comm::all_reduce(comm, total / static_cast<double>(calls), Fold::max);
 }
 
 /// Each rank needs one of every `spread` values of the other.
@@ -74,7 +80,8 @@ void time_halo(comm::Communicator& comm, const Swap& swap, const std::string& pe
   for (int repeat = 0; repeat < repeats; ++repeat) {
     std::string line = fmt::format("{} {}", spread == 1 ? "consecutive" : "scattered", bytes);
     for (const Exchange& exchange : exchanges) {
-      line += fmt::format(" {}", seconds_of(comm, exchange, bytes));
+      const bool is_raw = &exchange == &exchanges[1];
+      line += fmt::format(" {}", seconds_of(comm, exchange, is_raw ? packed : owned, bytes));
     }
     if (comm.rank() == 0) {
       fmt::print("{}\n", line);
