@@ -15,6 +15,12 @@ thread_local std::int64_t allocations = 0;
   return memory != nullptr ? memory : throw std::bad_alloc();
 }
 
+// A sanitizer has a version of its own, whose memory the functions below could not free.
+[[gnu::noinline]] void* operator new(std::size_t size, const std::nothrow_t&) noexcept {
+  ++allocations;
+  return std::malloc(size + 1);
+}
+
 [[gnu::noinline]] void operator delete(void* memory) noexcept {
   std::free(memory);
 }
