@@ -6,10 +6,6 @@ project(
   default_options: ['cpp_std=c++20', 'buildtype=release', 'b_ndebug=if-release', 'warning_level=3'],
 )
 
-foreach part : ['nccl', 'cuda']
-  get_option(part).require(false, error_message: 'this version of Tiga does not have that part')
-endforeach
-
 cxx = meson.get_compiler('cpp')
 add_project_arguments(
   cxx.get_supported_arguments(

@@ -7,7 +7,8 @@
 #include "base/file.hpp"
 #include "base/host.hpp"
 #include "base/module.hpp"
-#include "base/rows.hpp"
+#include "device/driver.hpp"
+#include "device/memory.hpp"
 #include "launch/report.hpp"
 #include "tiga/tiga.hpp"
 
@@ -26,13 +27,14 @@ Graph ring(Runtime& runtime, std::int64_t vertices) {
 }
 
 /// The ring is its own transpose, so sums and gradients have one closed form.
-Json test_halo(Runtime& runtime, const Graph& graph, std::int64_t width, Costs& costs) {
+Json test_halo(Runtime& runtime, const Graph& graph, Backend backend, std::int64_t width,
+               Costs& costs) {
   Builder builder;
   const Relation relation = builder.relation();
   const Value x = builder.input("x", relation.sources, DType::float64, {width});
   const Program sum = builder.finish({{"y", apply(relation, [&] { return at_source(x); })}});
-  Executable forward(sum, graph);
-  Executable reverse(differentiate(sum, {"x"}).joint, graph);
+  Executable forward(sum, graph, backend);
+  Executable reverse(differentiate(sum, {"x"}).joint, graph, backend);
 
   const auto field = [&](int scale, bool summed) {
     const std::span<const std::uint64_t> ids = graph.owned_ids();
@@ -52,8 +54,9 @@ Json test_halo(Runtime& runtime, const Graph& graph, std::int64_t width, Costs& 
   };
   Json records = Json::array();
   for (const int scale : {1, 1, 2}) {
-    const Tensor y = forward.run({{"x", field(scale, false)}}).at("y");
-    const Tensor dx = reverse.run({{"y.cotangent", field(3 * scale, false)}}).at("x.gradient");
+    const Tensor y = forward.run({{"x", field(scale, false)}}).at("y").to({});
+    const Tensor dx =
+        reverse.run({{"y.cotangent", field(3 * scale, false)}}).at("x.gradient").to({});
     records.push_back({{"width", width},
                        {"scale", scale},
                        {"forward", all_have(y, field(scale, true))},
@@ -65,10 +68,10 @@ Json test_halo(Runtime& runtime, const Graph& graph, std::int64_t width, Costs& 
 }
 
 /// The median time of one way, between the first rank and the last.
-double seconds_to_send(Runtime& runtime, std::size_t bytes, int trips) {
+double seconds_to_send(Runtime& runtime, Device device, std::size_t bytes, int trips) {
   comm::Communicator& comm = runtime.state()->comm;
   const int last = comm.size() - 1;
-  const comm::Message message{last - comm.rank(), touched_buffer(bytes)};
+  const comm::Message message{last - comm.rank(), device::zeros(device, bytes)};
   std::vector<double> times(trips);
   runtime.state()->collective([&] {
     const comm::Stamp stamp = comm.enter_call(bytes);
@@ -77,6 +80,7 @@ double seconds_to_send(Runtime& runtime, std::size_t bytes, int trips) {
       for (const bool sends : {comm.rank() == 0, comm.rank() != 0}) {
         comm.exchange({&message, sends ? 1U : 0U}, {&message, sends ? 0U : 1U}, stamp);
       }
+      comm.finish(device);
       times[trip] = (now() - began) / 2;
     }
   });
@@ -95,8 +99,8 @@ std::string check(Runtime& runtime, const Options& options) {
   });
   const Graph graph = ring(runtime, std::int64_t{4} * std::max(runtime.size(), 2));
   Costs costs;
-  Json records = test_halo(runtime, graph, 1, costs);
-  const Json wide = test_halo(runtime, graph, 1 << 15, costs);
+  Json records = test_halo(runtime, graph, options.backend, 1, costs);
+  const Json wide = test_halo(runtime, graph, options.backend, 1 << 15, costs);
   records.insert(records.end(), wide.begin(), wide.end());
   const bool correct = std::ranges::all_of(records, [](const Json& record) {
     return record["forward"].get<bool>() && record["reverse"].get<bool>();
@@ -104,7 +108,7 @@ std::string check(Runtime& runtime, const Options& options) {
   Json verdict{{"schema", "tiga.check.v1"},    {"host", host_name()}, {"rank", runtime.rank()},
                {"world_size", runtime.size()}, {"correct", correct},  {"records", records}};
 
-  std::vector<std::string_view> modules{"mpi", "tcp", "fabric", "metis", "hdf5"};
+  std::vector<std::string_view> modules{"mpi", "tcp", "fabric", "nccl", "cuda", "metis", "hdf5"};
   std::erase_if(modules, std::not_fn(has_module));
   std::string summary = fmt::format("version     " TIGA_VERSION "\n"
                                     "built with  {}\n"
@@ -113,10 +117,18 @@ std::string check(Runtime& runtime, const Options& options) {
                                     "halo        forward and reverse are correct\n",
                                     fmt::join(modules, ", "), costs.backend, runtime.size(),
                                     runtime.threads(), runtime.transport());
+  const Device device = options.backend == Backend::cuda ? runtime.gpu() : Device();
+  verdict["device"] = name_of(device);
+  if (device.is_gpu()) {
+    const device::Gpu& gpu = device::gpu(device);
+    verdict["gpu"] = gpu.name;
+    summary += fmt::format("gpu         {}, {}, sm_{}{}\n", name_of(device), gpu.name, gpu.major,
+                           gpu.minor);
+  }
   if (runtime.size() > 1) {
     constexpr std::size_t long_message = 8 << 20;
-    const double latency = seconds_to_send(runtime, 8, 201);
-    const double bandwidth = long_message / seconds_to_send(runtime, long_message, 5);
+    const double latency = seconds_to_send(runtime, device, 8, 201);
+    const double bandwidth = long_message / seconds_to_send(runtime, device, long_message, 5);
     verdict["latency_seconds"] = latency;
     verdict["bandwidth_bytes_per_second"] = bandwidth;
     summary += fmt::format("link        {:.1f} us and {:.0f} MB/s, between ranks 0 and {}\n",

@@ -49,10 +49,16 @@ void check_outputs(Runtime& runtime, const Options& options) {
   }
 }
 
-Tensors execute(const Program& program, const Graph& graph, const Tensors& inputs, Costs& costs) {
-  Executable executable(program, graph);
+Tensors execute(const Program& program, const Graph& graph, Backend backend, const Tensors& inputs,
+                Costs& costs) {
+  Executable executable(program, graph, backend);
   Tensors outputs = executable.run(inputs);
+  const double queued = now();
+  for (auto& [name, output] : outputs) {
+    output = output.to({});
+  }
   costs.program = executable.statistics();
+  costs.program.compute_seconds += now() - queued;
   costs.backend = executable.backend();
   return outputs;
 }
@@ -67,7 +73,7 @@ Tensor pagerank(Runtime& runtime, const Options& options, const Graph& graph, Co
   }
   const Tensors outputs =
       execute(programs::pagerank({options.dtype, to_tolerance, options.deterministic}), graph,
-              inputs, costs);
+              options.backend, inputs, costs);
   if (to_tolerance) {
     costs.iterations = outputs.at("iterations").at<std::int64_t>();
     runtime.agree([&] {
@@ -106,7 +112,7 @@ Tensor propagate(Runtime& runtime, const Options& options, const Graph& graph, C
     chosen.features.assign(shape.begin() + 1, shape.end());
     costs.load_seconds += now() - began;
   }
-  return execute(programs::propagate(chosen), graph, inputs, costs).at("x");
+  return execute(programs::propagate(chosen), graph, options.backend, inputs, costs).at("x");
 }
 
 std::string counted(std::int64_t count, std::string_view one, std::string_view many) {
@@ -118,6 +124,9 @@ std::string counted(std::int64_t count, std::string_view one, std::string_view m
 std::string run_command(Runtime& runtime, const Options& options,
                         const std::function<void(const std::string&)>& warn) {
   runtime.require_same("the command or its options", options.agreement);
+  if (options.backend == Backend::cuda) {
+    runtime.agree([&] { runtime.gpu(); });
+  }
   if (options.command == Command::check) {
     return check(runtime, options);
   }

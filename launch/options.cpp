@@ -97,13 +97,15 @@ cxxopts::Options make_parser(Command command, const std::string& name) {
   add(parser, "Running",
       {{"threads", "N", "threads for each rank (its share of the cores that it may use)"},
        {"schedule", "HOW", "overlapped, or serialized to compute only after each exchange"},
-       {"device", "NAME", "cpu"},
+       {"device", "NAME",
+        "cpu, cuda for the GPU of the local rank, or cuda:N (cpu; cuda with nccl)"},
        {"report", "FILE", "write sizes, times and memory as JSON"},
        {"trace", "FILE", "write every rank's tasks in the Chrome trace format"}});
   add(parser, "Connecting",
       {{"transport", "NAME",
-        "mpi, tcp, fabric, local, or a plugin's path (what the launcher offers)"},
-       {"transport-options", "NAME=VALUE,...", "for fabric or a plugin, such as provider=verbs"},
+        "mpi, tcp, fabric, nccl, local, or a plugin's path (what the launcher offers)"},
+       {"transport-options", "NAME=VALUE,...",
+        "for fabric, nccl or a plugin, such as provider=verbs"},
        {"rank", "R", "without a launcher: this rank, from 0"},
        {"world-size", "W", "and the number of ranks"},
        {"rendezvous", "HOST:PORT", "where rank 0 listens and the others meet it"},
@@ -170,8 +172,8 @@ public:
 
   /// Some options differ between machines, and a path may: files are compared by content.
   std::string agreement() const {
-    const std::set<std::string> own{"threads", "transport",  "transport-options",
-                                    "rank",    "rendezvous", "bind"};
+    const std::set<std::string> own{
+        "threads", "transport", "transport-options", "rank", "rendezvous", "bind", "device"};
     std::string text;
     for (const auto& [name, value] : values_) {
       if (!own.contains(name)) {
@@ -212,7 +214,6 @@ void read_common(const Given& given, Options& options) {
 
 void read_runtime(const Given& given, RuntimeOptions& runtime) {
   constexpr int most_ranks = 1 << 20;
-  given.choice("device", {"cpu"}, 0);
   runtime.transport = given.text("transport");
   for (const std::string& option : given.list("transport-options")) {
     const std::size_t equals = option.find('=');
@@ -229,6 +230,22 @@ void read_runtime(const Given& given, RuntimeOptions& runtime) {
   runtime.threads = given.number("threads", 1, 4096).value_or(0);
   runtime.timeout_seconds = given.number("timeout", 0.1, 1e6).value_or(runtime.timeout_seconds);
   runtime.trace = given.has("trace");
+}
+
+void read_device(const Given& given, Options& options) {
+  const bool needs_gpu = options.runtime.transport == "nccl";
+  const std::string usual = needs_gpu ? "cuda" : "cpu";
+  const std::string name = given.has("device") ? given.text("device") : usual;
+  if (name.starts_with("cuda:")) {
+    options.runtime.gpu = parse_number<std::uint16_t>(name.substr(name.find(':') + 1));
+  }
+  if (name == "cuda" || options.runtime.gpu) {
+    options.backend = Backend::cuda;
+  } else if (name != "cpu") {
+    reject("--device is {}, but must be cpu, cuda or cuda:N", excerpt(name));
+  } else if (needs_gpu) {
+    reject("--transport nccl moves a GPU's memory, so it cannot be used with --device cpu");
+  }
 }
 
 void read_own(const Given& given, Options& options) {
@@ -298,6 +315,7 @@ Options parse_options(std::span<const char* const> arguments) {
     options.agreement =
         options.name + '\n' + (takes_graph ? given.agreement() : given.text("trace"));
     read_runtime(given, options.runtime);
+    read_device(given, options);
     read_common(given, options);
     read_own(given, options);
   } catch (const cxxopts::exceptions::exception& error) {

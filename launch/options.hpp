@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 
+#include "tiga/executable.hpp"
 #include "tiga/read_options.hpp"
 #include "tiga/runtime.hpp"
 
@@ -19,6 +20,7 @@ struct Options {
   std::string graph;
   ReadOptions reading;
   RuntimeOptions runtime;
+  Backend backend = Backend::llvm;
   DType dtype = DType::float64;
   bool deterministic = false;
   std::string output;

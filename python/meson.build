@@ -9,6 +9,7 @@ python.extension_module(
   '_core',
   files(
     'bindings/arrays.cpp',
+    'bindings/devices.cpp',
     'bindings/dlpack.cpp',
     'bindings/graphs.cpp',
     'bindings/jobs.cpp',

@@ -8,6 +8,7 @@ library_sources += files(
   'api/program.cpp',
   'api/runtime.cpp',
   'base/buffer.cpp',
+  'base/code_cache.cpp',
   'base/dtype.cpp',
   'base/fail.cpp',
   'base/file.cpp',
@@ -26,7 +27,13 @@ library_sources += files(
   'comm/shared_memory.cpp',
   'comm/transfer.cpp',
   'comm/waiting.cpp',
-  'executors/code_cache.cpp',
+  'device/driver.cpp',
+  'device/kernel.cpp',
+  'device/libraries.cpp',
+  'device/memory.cpp',
+  'device/nvrtc.cpp',
+  'device/rows.cpp',
+  'device/stream.cpp',
   'executors/llvm/emitter.cpp',
   'executors/llvm/jit.cpp',
   'executors/llvm/llvm_executor.cpp',
@@ -36,6 +43,7 @@ library_sources += files(
   'graph/edge_list.cpp',
   'graph/id_index.cpp',
   'graph/layout.cpp',
+  'graph/pieces.cpp',
   'graph/row_layout.cpp',
   'graph/sliced_layout.cpp',
   'graph/whole.cpp',
@@ -51,11 +59,14 @@ library_sources += files(
   'ir/type_rules.cpp',
   'ir/value.cpp',
   'ir/verifier.cpp',
+  'kernels/edge_addresses.cpp',
   'kernels/items.cpp',
   'kernels/kernel.cpp',
   'kernels/kernel_writer.cpp',
   'kernels/loop_ir.cpp',
   'kernels/loop_printer.cpp',
+  'kernels/team_items.cpp',
+  'kernels/traverse_pieces.cpp',
   'kernels/traverse_rows.cpp',
   'kernels/traverse_slices.cpp',
   'passes/activity.cpp',
@@ -72,6 +83,7 @@ library_sources += files(
   'programs/propagate.cpp',
   'runtime/compilation.cpp',
   'runtime/halo_exchange.cpp',
+  'runtime/loop.cpp',
   'runtime/plan.cpp',
   'runtime/plan_apply.cpp',
   'runtime/plan_loop.cpp',
@@ -81,3 +93,10 @@ library_sources += files(
   'runtime/task_graph.cpp',
   'runtime/trace.cpp',
 )
+
+# It needs nothing of NVIDIA's to build.
+if get_option('cuda').allowed()
+  modules += {
+    'cuda': {'sources': files('executors/cuda/cuda_executor.cpp', 'executors/cuda/emitter.cpp'), 'dependency': []},
+  }
+endif

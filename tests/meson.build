@@ -48,4 +48,5 @@ add_languages('c', native: false)
 shared_module('unix_sockets', files('../examples/transports/unix_sockets.c'), name_prefix: '', include_directories: includes)
 executable('print_programs', files('ir/print_programs.cpp'), link_with: support, dependencies: tiga)
 
+subdir('cuda')
 subdir('bench')

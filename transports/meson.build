@@ -32,3 +32,8 @@ if fabric.found()
     'fabric': {'sources': files('fabric/endpoint.cpp', 'fabric/fabric_transport.cpp'), 'dependency': fabric},
   }
 endif
+
+# It needs nothing of NVIDIA's to build.
+if get_option('nccl').allowed()
+  modules += {'nccl': {'sources': files('nccl/nccl_transport.cpp'), 'dependency': []}}
+endif

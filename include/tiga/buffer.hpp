@@ -1,18 +1,11 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 
+#include "tiga/device.hpp"
+
 namespace tiga {
-
-enum class DeviceType : std::uint8_t { cpu, cuda };
-
-struct Device {
-  DeviceType type = DeviceType::cpu;
-  int ordinal = 0;
-  bool operator==(const Device&) const = default;
-};
 
 /// A counted reference to bytes on a device. Copies and slices share the bytes and keep them alive.
 class Buffer {
@@ -27,6 +20,9 @@ public:
   static Buffer allocate(std::size_t size);
 
   static Buffer copy_of(const void* bytes, std::size_t size);
+
+  /// The buffer itself if it is on `device`, and otherwise a copy there.
+  Buffer to(Device device) const;
 
   Buffer slice(std::size_t offset, std::size_t size) const;
 

@@ -7,7 +7,7 @@
 
 namespace tiga {
 
-enum class CodeKind : std::uint8_t { loops, llvm, assembly };
+enum class CodeKind : std::uint8_t { loops, llvm, assembly, cuda, ptx };
 
 /// One kernel of an executable.
 struct Schedule {
@@ -17,7 +17,7 @@ struct Schedule {
   std::int64_t rows = 0;
   std::int64_t blocks = 0;         ///< What threads take one at a time. A map does not tell.
   std::int64_t bytes_per_edge = 0; ///< What it stores for each edge.
-  /// Writes the kernel's code out, which is empty if the kernel is interpreted.
+  /// Writes the kernel's code out, which is empty if its backend has none of that kind.
   std::function<std::string(CodeKind)> code;
 };
 

@@ -9,7 +9,8 @@ namespace tiga {
 
 enum class Backend : std::uint8_t {
   llvm,      ///< Compiled for this processor.
-  reference, ///< Interpreted, slowly and plainly, to check the other against.
+  reference, ///< Interpreted, slowly and plainly, to check the others against.
+  cuda,      ///< Compiled for an NVIDIA GPU.
 };
 
 struct ExecutableOptions {
@@ -19,6 +20,8 @@ struct ExecutableOptions {
   Tensors fixed = {};
   /// Whether it will run often enough to earn back the layouts that loops get.
   bool repeated = false;
+  /// The GPU for Backend::cuda, in place of the runtime's.
+  std::optional<int> gpu = {};
 };
 
 /// A program that is planned and compiled for its graphs, and can run any number of times.
@@ -37,13 +40,19 @@ public:
 
   /// Collective. Takes and gives this rank's rows. Inputs are only read, and outputs are new. An
   /// input that no output depends on can be left out.
+  ///
+  /// Outputs are on device(), to which inputs from elsewhere are copied. A GPU may still be working
+  /// on them when this returns; see StreamScope and Tensor::to.
   Tensors run(const Tensors& inputs = {});
 
   /// The same by position: all of the program's inputs but its relations, and then its outputs.
-  std::vector<Tensor> run_in_order(std::span<const std::optional<Tensor>> inputs);
+  /// With `outputs`, which overlap no input, it fills those and allocates none.
+  std::vector<Tensor> run_in_order(std::span<const std::optional<Tensor>> inputs,
+                                   std::span<const Tensor> outputs = {});
 
-  /// "cpu-llvm-jit" or "reference".
+  /// "cpu-llvm-jit", "cuda-nvrtc" or "reference".
   std::string_view backend() const;
+  Device device() const;
 
   /// This rank's tasks, one to a line, with the layout of each apply.
   std::string explain() const;

@@ -14,8 +14,8 @@ struct RuntimeState;
 }
 
 struct RuntimeOptions {
-  /// "mpi", "tcp", "fabric", the path of a plugin, or "local" for this process alone. If it is
-  /// empty: MPI under a launcher that offers it, TCP in any other job, and else local.
+  /// "mpi", "tcp", "fabric", "nccl", the path of a plugin, or "local" for this process alone. If it
+  /// is empty: MPI under a launcher that offers it, TCP in any other job, and else local.
   std::string transport = {};
   /// Threads for each rank. 0 means OMP_NUM_THREADS, or else this rank's share of its cores.
   int threads = 0;
@@ -33,9 +33,12 @@ struct RuntimeOptions {
   std::string rendezvous = {};
   std::string bind = {};  ///< The one address that this rank may listen on.
   std::string token = {}; ///< The job's secret; if it is empty, TIGA_TOKEN or the user's file.
-  std::map<std::string, std::string> transport_options = {}; ///< For "fabric" or a plugin.
+  std::map<std::string, std::string> transport_options = {}; ///< For "fabric", "nccl" or a plugin.
   /// What MPI_Comm_c2f gives for the communicator to use in place of MPI_COMM_WORLD.
   std::optional<int> mpi_communicator = {};
+
+  /// This rank's GPU. Without it, the ranks of a host take the GPUs that they see in turn.
+  std::optional<int> gpu = {};
 
   /// Whether kernels run while halos travel.
   bool overlap = true;
@@ -70,9 +73,12 @@ public:
   std::string_view transport() const;
   bool failed() const;
 
+  /// This rank's GPU. It throws if there is none.
+  Device gpu() const;
+
   // The rest is collective.
 
-  /// Folds a tensor across the ranks.
+  /// Folds a tensor across the ranks. This and the next give a result on the tensor's device.
   Tensor all_reduce(const Tensor& tensor, Fold fold);
 
   /// Every rank's tensor, along a new first axis.

@@ -38,8 +38,13 @@ public:
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
   const Buffer& buffer() const { return buffer_; }
+  Device device() const { return buffer_.device(); }
 
-  /// The elements. Throws unless `T` is the tensor's dtype.
+  /// The tensor itself if it is on `device`, and otherwise a copy there. A copy to the host waits
+  /// for the GPU to compute it.
+  Tensor to(Device device) const { return {dtype_, shape_, buffer_.to(device)}; }
+
+  /// The elements. Throws unless `T` is the tensor's dtype, and the tensor is on the host.
   template <class T> std::span<T> values() const {
     require_dtype(dtype_of<T>());
     return {reinterpret_cast<T*>(buffer_.data()), buffer_.size() / sizeof(T)};

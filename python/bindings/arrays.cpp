@@ -4,6 +4,7 @@
 
 #include "base/fail.hpp"
 #include "base/memory.hpp"
+#include "device/memory.hpp"
 #include "python/bindings/bindings.hpp"
 #include "python/bindings/dlpack.hpp"
 
@@ -49,6 +50,9 @@ Strided from_buffer(py::handle value) {
 }
 
 py::buffer_info to_buffer(const Strided& array) {
+  if (array.device.is_gpu()) {
+    throw py::buffer_error("the array is on a GPU");
+  }
   for (const Format& format : formats) {
     if (format.dtype == array.dtype && format.is_complex == array.is_complex) {
       return {array.first.get(),       array.element_bytes(), std::string(format.letters),
@@ -63,11 +67,16 @@ py::buffer_info to_buffer(const Strided& array) {
 template <class T> using Number = std::conditional_t<std::is_integral_v<T>, T, double>;
 
 Strided from_numbers(const std::string& dtype, bool is_complex, Shape shape,
-                     const std::optional<py::list>& numbers) {
+                     const std::optional<py::list>& numbers, GpuNumber gpu) {
   if (is_complex) {
     shape.push_back(2);
   }
-  check_memory(element_count(shape) * size_of(to_dtype(dtype)), "a tensor");
+  const std::size_t bytes = element_count(shape) * size_of(to_dtype(dtype));
+  if (gpu && !numbers) {
+    return Strided::of({to_dtype(dtype), shape, device::passing_buffer(to_device(gpu), bytes)},
+                       is_complex);
+  }
+  check_memory(bytes, "a tensor");
   const Tensor tensor(to_dtype(dtype), shape);
   with_type(tensor.dtype(), [&]<class T> {
     const std::span<T> values = tensor.values<T>();
@@ -75,11 +84,11 @@ Strided from_numbers(const std::string& dtype, bool is_complex, Shape shape,
       values[index] = static_cast<T>((*numbers)[index].cast<Number<T>>());
     }
   });
-  return Strided::of(tensor, is_complex);
+  return Strided::of(tensor.to(to_device(gpu)), is_complex);
 }
 
 py::list to_numbers(const Strided& array) {
-  const Tensor tensor = result_in_runtime([&](Runtime&) { return array.tensor(); });
+  const Tensor tensor = result_in_runtime([&](Runtime&) { return array.tensor().to({}); });
   py::list numbers;
   with_type(tensor.dtype(), [&]<class T> {
     for (const T value : tensor.values<T>()) {
@@ -125,6 +134,15 @@ void bind_arrays(py::module_& module) {
       .def_readonly("is_complex", &Strided::is_complex)
       .def_readonly("shape", &Strided::shape)
       .def_readonly("byte_strides", &Strided::strides)
+      .def_property_readonly("gpu",
+                             [](const Strided& array) {
+                               return array.device.is_gpu() ? GpuNumber(array.device.ordinal)
+                                                            : std::nullopt;
+                             })
+      .def("to",
+           [](const Strided& array, GpuNumber gpu) {
+             return result_in_runtime([&](Runtime&) { return array.to(to_device(gpu)); });
+           })
       .def("is_contiguous", &Strided::is_contiguous)
       .def("numbers", to_numbers)
       .def("capsule", to_capsule)

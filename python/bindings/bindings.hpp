@@ -30,7 +30,7 @@ public:
   /// The job of this process alone.
   static Job& local();
 
-  /// Runs `body` without the GIL. It must not drop the last reference to memory that Python owns.
+  /// Runs `body` without the GIL.
   void use(FunctionRef<void(Runtime&)> body);
 
   template <class Body> auto result_of(Body body) {
@@ -67,6 +67,13 @@ void release_in_python(FunctionRef<void()> release);
 /// Views an Array, a DLPack capsule or a buffer, or copies a number.
 Strided to_strided(py::handle value);
 
+/// Python knows a device as the number of a GPU, or None.
+using GpuNumber = std::optional<int>;
+
+inline Device to_device(GpuNumber gpu) {
+  return gpu ? Device::cuda(*gpu) : Device();
+}
+
 DType to_dtype(const std::string& name);
 
 /// A class whose objects come from functions only. With a constructor, Python's `__new__` would
@@ -80,6 +87,7 @@ py::class_<T> bind_class(py::module_& module, const char* name, const Options&..
 }
 
 void bind_arrays(py::module_& module);
+void bind_devices(py::module_& module);
 void bind_programs(py::module_& module);
 void bind_graphs(py::module_& module);
 void bind_jobs(py::module_& module);

@@ -11,6 +11,7 @@ namespace {
 // The binary interface of DLPack 1.
 
 constexpr std::int32_t host = 1;
+constexpr std::int32_t cuda = 2;
 constexpr std::int32_t pinned_host = 3;
 constexpr std::uint64_t read_only_flag = 1;
 
@@ -91,8 +92,11 @@ template <class Managed> Strided take(py::handle capsule) {
     array.read_only = (managed->flags & read_only_flag) != 0;
   }
   const Layout& layout = managed->layout;
-  if (layout.device_type != host && layout.device_type != pinned_host) {
-    reject("an array is on DLPack's device type {}, but must be on the CPU", layout.device_type);
+  if (layout.device_type == cuda) {
+    array.device = Device::cuda(layout.device_ordinal);
+  } else if (layout.device_type != host && layout.device_type != pinned_host) {
+    reject("an array is on DLPack's device type {}, but must be on the CPU or a CUDA GPU",
+           layout.device_type);
   }
   set_dtype(array, layout);
   array.shape.assign(layout.shape, layout.shape + layout.rank);
@@ -119,8 +123,8 @@ template <class Managed> py::object give(Strided array) {
   Strided& kept = exported->array;
   Managed& managed = exported->managed;
   managed.layout = {.data = kept.first.get(),
-                    .device_type = host,
-                    .device_ordinal = 0,
+                    .device_type = kept.device.is_gpu() ? cuda : host,
+                    .device_ordinal = kept.device.ordinal,
                     .rank = static_cast<std::int32_t>(kept.shape.size()),
                     .code = code_of(kept.dtype, kept.is_complex),
                     .bits = static_cast<std::uint8_t>(8 * kept.element_bytes()),

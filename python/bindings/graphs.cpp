@@ -80,6 +80,7 @@ struct Runnable {
   Executable executable;
   std::vector<bool> is_complex;
   Job* job;
+  Device device; ///< Of its arrays, even if the reference executor runs it on the host.
   double last_overlap_seconds = 0;
 };
 
@@ -87,25 +88,36 @@ struct Runnable {
 Runnable plan(Job* job, const Program& program, const std::map<std::string, Graph>& graphs,
               const std::map<std::string, std::int64_t>& extents,
               const std::map<std::string, Strided>& fixed, bool repeated, bool interpreted,
-              const std::vector<bool>& is_complex) {
+              const std::vector<bool>& is_complex, GpuNumber gpu) {
+  const Backend compiled = gpu ? Backend::cuda : Backend::llvm;
   job = job == nullptr ? &Job::local() : job;
   return {job->result_of([&](Runtime& runtime) {
-            ExecutableOptions options{extents, {}, repeated};
+            ExecutableOptions options{extents, {}, repeated, gpu};
             for (const auto& [name, array] : fixed) {
               options.fixed[name] = array.tensor();
             }
-            return Executable(runtime, program, graphs,
-                              interpreted ? Backend::reference : Backend::llvm, options);
+            return Executable(runtime, program, graphs, interpreted ? Backend::reference : compiled,
+                              options);
           }),
-          is_complex, job};
+          is_complex, job, to_device(gpu)};
 }
 
-/// An input that the program does not use may be None.
-py::list run(Runnable& runnable, const py::list& values, bool as_capsules) {
+/// An input that the program does not use may be None. With `into` it fills those, and returns
+/// none.
+py::list run(Runnable& runnable, const py::list& values, bool as_capsules, const py::tuple& into) {
   std::vector<std::optional<Strided>> arrays;
   arrays.reserve(values.size());
   for (const py::handle value : values) {
     arrays.push_back(value.is_none() ? std::nullopt : std::optional(to_strided(value)));
+    if (const auto& array = arrays.back();
+        array && !array->shape.empty() && array->device != runnable.device) {
+      reject("a tensor is on {}, but the call runs on {}", name_of(array->device),
+             name_of(runnable.device));
+    }
+  }
+  std::vector<Tensor> targets;
+  for (const py::handle target : into) {
+    targets.push_back(to_strided(target).tensor());
   }
   const std::vector<Tensor> outputs = runnable.job->result_of([&](Runtime&) {
     std::vector<std::optional<Tensor>> inputs;
@@ -115,12 +127,15 @@ py::list run(Runnable& runnable, const py::list& values, bool as_capsules) {
     }
     const Statistics& statistics = runnable.executable.statistics();
     const double before = statistics.overlap_seconds;
-    std::vector<Tensor> results = runnable.executable.run_in_order(inputs);
+    std::vector<Tensor> results = runnable.executable.run_in_order(inputs, targets);
+    for (Tensor& result : results) {
+      result = result.to(runnable.device);
+    }
     runnable.last_overlap_seconds = statistics.overlap_seconds - before;
     return results;
   });
-  py::list results(outputs.size());
-  for (std::size_t index = 0; index < outputs.size(); ++index) {
+  py::list results(outputs.size() - targets.size());
+  for (std::size_t index = 0; index < results.size(); ++index) {
     Strided array = Strided::of(outputs[index], runnable.is_complex.at(index));
     results[index] = as_capsules ? to_capsule(std::move(array), false) : py::cast(std::move(array));
   }
@@ -131,13 +146,15 @@ void bind_graph(py::module_& module) {
   bind_class<Graph>(module, "Graph")
       .def_static("from_csr",
                   [](const Strided& starts, const Strided& ids, Count sources) {
-                    return made_of(
-                        [&] { return graph::from_csr(starts.tensor(), ids.tensor(), sources); });
+                    return made_of([&] {
+                      return graph::from_csr(starts.tensor().to({}), ids.tensor().to({}), sources);
+                    });
                   })
       .def_static("from_coo",
                   [](const Strided& from, const Strided& to, Count sources, Count destinations) {
                     return made_of([&] {
-                      return graph::from_coo(from.tensor(), to.tensor(), sources, destinations);
+                      return graph::from_coo(from.tensor().to({}), to.tensor().to({}), sources,
+                                             destinations);
                     });
                   })
       .def_static("regular",
@@ -207,8 +224,11 @@ void bind_graphs(py::module_& module) {
       .def_readonly("blocks", &Schedule::blocks)
       .def_readonly("bytes_per_edge", &Schedule::bytes_per_edge)
       .def("code", [](const Schedule& schedule, const std::string& kind) {
-        const std::map<std::string, CodeKind> kinds{
-            {"cpu_loop", CodeKind::loops}, {"llvm", CodeKind::llvm}, {"asm", CodeKind::assembly}};
+        const std::map<std::string, CodeKind> kinds{{"cpu_loop", CodeKind::loops},
+                                                    {"llvm", CodeKind::llvm},
+                                                    {"asm", CodeKind::assembly},
+                                                    {"cuda", CodeKind::cuda},
+                                                    {"ptx", CodeKind::ptx}};
         return result_in_runtime([&](Runtime&) { return schedule.code(kinds.at(kind)); });
       });
 

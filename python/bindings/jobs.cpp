@@ -101,6 +101,8 @@ std::unique_ptr<Job> connect(const py::dict& given) {
   take("options", options.transport_options);
   take("communicator", options.mpi_communicator);
   take("shared_memory", options.shared_memory);
+  take("gpu", options.gpu);
+  take("nccl_id", hosting.nccl_id);
   take("hosts", hosting.hosts);
   take("listening", hosting.listening);
   take("post", post);
@@ -250,6 +252,7 @@ void bind_jobs(py::module_& module) {
       .def_property_readonly("size", [](const Job& job) { return job.runtime().size(); })
       .def_property_readonly("transport", [](const Job& job) { return job.runtime().transport(); })
       .def_property_readonly("failed", [](const Job& job) { return job.runtime().failed(); })
+      .def("gpu", [](const Job& job) { return job.runtime().gpu().ordinal; })
       .def("open",
            [](Job& job, bool overlap) {
              job.use([&](Runtime& runtime) {

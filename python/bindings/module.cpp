@@ -24,6 +24,19 @@ void translate(std::exception_ptr thrown) {
   }
 }
 
+/// The thread that has the job may need the GIL to finish, for Torch's allocator.
+void lock_for_fork() {
+  std::mutex& mutex = Job::local().mutex();
+  if (mutex.try_lock()) {
+    return;
+  }
+  std::optional<py::gil_scoped_release> unlocked;
+  if (PyGILState_Check() != 0) {
+    unlocked.emplace();
+  }
+  mutex.lock();
+}
+
 PyObject* add_failure_type(py::module_& module, const std::string& name, py::handle base) {
   const py::tuple bases = py::make_tuple(base, py::handle(PyExc_RuntimeError));
   PyObject* type = PyErr_NewException(("tiga._core." + name).c_str(), bases.ptr(), nullptr);
@@ -47,13 +60,14 @@ PYBIND11_MODULE(_core, module) {
   using namespace tiga::python;
   Job::local();
   const auto unlock = [] { Job::local().mutex().unlock(); };
-  pthread_atfork([] { Job::local().mutex().lock(); }, unlock, unlock);
+  pthread_atfork(lock_for_fork, unlock, unlock);
   failure_types = {PyExc_RuntimeError, add_failure_type(module, "PeerSilent", PyExc_TimeoutError),
                    add_failure_type(module, "PeerLost", PyExc_ConnectionError)};
   py::register_local_exception_translator(translate);
   module.attr("version") = TIGA_VERSION;
   module.def("set_threads", [](int threads) { Job::chosen_threads = threads; });
   bind_arrays(module);
+  bind_devices(module);
   bind_programs(module);
   bind_jobs(module);
   bind_graphs(module);

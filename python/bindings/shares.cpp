@@ -3,6 +3,8 @@
 #include <numeric>
 
 #include "base/rows.hpp"
+#include "device/memory.hpp"
+#include "device/rows.hpp"
 #include "partition/partitioner.hpp"
 #include "partition/relocation.hpp"
 #include "python/bindings/bindings.hpp"
@@ -26,22 +28,27 @@ void require_rows(const Strided& array, std::int64_t rows) {
 struct Selection {
   IndexArray rows;
   std::int64_t total;
+  mutable IndexArray last_used = rows; ///< On the device of the last array.
 
   Strided apply(const Strided& array, bool adjoint) const {
     require_rows(array, adjoint ? rows.size() : total);
     const auto move = [&](Runtime&) {
       const Tensor given = array.tensor();
       const std::size_t bytes = row_bytes_of(given);
-      const Buffer moved =
-          adjoint ? touched_buffer(total * bytes) : Buffer::allocate(rows.size() * bytes);
-      (adjoint ? scatter_rows : gather_rows)(moved.data(), given.buffer().data(), rows, bytes);
+      const Buffer moved = adjoint ? device::zeros(array.device, total * bytes)
+                                   : device::passing_buffer(array.device, rows.size() * bytes);
+      if (last_used.buffer().device() != array.device) {
+        last_used = device::on_device(array.device, rows);
+      }
+      (adjoint ? device::scatter_rows : device::gather_rows)(moved, given.buffer(), last_used,
+                                                             bytes);
       return with_rows(given, adjoint ? total : rows.size(), moved);
     };
     return Strided::of(result_in_runtime(move), array.is_complex);
   }
 };
 
-/// Appends a halo's ghosts to the `owned` rows. Collective.
+/// Appends a halo's ghosts to the `owned` rows, by way of the host. Collective.
 struct Extension {
   partition::HaloMap halo;
   std::int64_t owned;
@@ -51,7 +58,7 @@ struct Extension {
     const auto move = [&](Runtime& runtime) {
       api::RuntimeState& state = *runtime.state();
       return state.collective([&] {
-        const Tensor given = adjoint ? array.copy() : array.tensor();
+        const Tensor given = (adjoint ? array.copy() : array.tensor()).to({});
         const std::size_t bytes = row_bytes_of(given);
         state.insist_on(given.dtype(), std::span(given.shape()).subspan(1));
         return adjoint ? with_rows(given, owned,
@@ -61,7 +68,9 @@ struct Extension {
                                    halo.with_ghosts(state.comm, given.buffer(), bytes));
       });
     };
-    return Strided::of(job.result_of(move), array.is_complex);
+    return Strided::of(
+        job.result_of([&](Runtime& runtime) { return move(runtime).to(array.device); }),
+        array.is_complex);
   }
 };
 
@@ -107,7 +116,7 @@ std::pair<Strided, Strided> choose_parts(const Graph& whole, const std::string& 
 /// A checked int32 copy of the user's assignment.
 Strided checked_parts(const Strided& given, std::int64_t parts) {
   return view_of(result_in_runtime([&](Runtime&) {
-    const Tensor numbers = given.tensor();
+    const Tensor numbers = given.tensor().to({});
     const Array<std::int32_t> owners(element_count(numbers.shape()));
     for (std::int64_t vertex = 0; vertex < owners.size(); ++vertex) {
       const auto owner = numbers.at<std::int64_t>(vertex);
@@ -142,7 +151,8 @@ std::pair<Graph, std::int64_t> join_rows(Job& job, const Strided& starts, const 
     return runtime.state()->collective([&] {
       comm::Communicator& comm = runtime.state()->comm;
       Graph graph = api::graph_of(
-          runtime.state(), partition::join_rows(comm, starts.tensor(), ids.tensor(), sources),
+          runtime.state(),
+          partition::join_rows(comm, starts.tensor().to({}), ids.tensor().to({}), sources),
           {"arrays"});
       const Array<std::int64_t> edges = comm::all_gather(comm, graph.owned_edges());
       return std::pair(graph, std::reduce(edges.begin(), edges.begin() + comm.rank()));

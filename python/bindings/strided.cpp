@@ -10,7 +10,8 @@
 #include "base/fail.hpp"
 #include "base/memory.hpp"
 #include "base/parallel.hpp"
-#include "base/recycling.hpp"
+#include "device/memory.hpp"
+#include "device/rows.hpp"
 
 namespace tiga::python {
 namespace {
@@ -46,6 +47,7 @@ void copy_elements(const Strided& from, std::byte* to, std::int64_t begin, std::
 Strided Strided::of(const Tensor& tensor, bool as_complex) {
   const auto owner = std::make_shared<Buffer>(tensor.buffer());
   Strided array{{owner, owner->data()}, tensor.dtype(), as_complex, false, tensor.shape()};
+  array.device = tensor.device();
   if (as_complex) {
     ensure(!array.shape.empty() && array.shape.back() == 2, "a complex number has two parts");
     array.shape.pop_back();
@@ -76,13 +78,25 @@ Tensor Strided::tensor() const {
   if (!is_contiguous() || reinterpret_cast<std::uintptr_t>(first.get()) % size_of(dtype) != 0) {
     return copy();
   }
-  return {dtype, shape_of_parts(*this), Buffer(first, element_count(shape) * element_bytes())};
+  return {dtype, shape_of_parts(*this),
+          Buffer(first, element_count(shape) * element_bytes(), device)};
 }
 
 Tensor Strided::copy() const {
   const std::int64_t count = element_count(shape);
-  check_memory(element_count({count, element_bytes()}), "a dense copy of an array");
-  const Buffer dense = recycled_buffer(count * element_bytes());
+  const std::size_t bytes = element_count({count, element_bytes()});
+  if (!device.is_gpu()) {
+    check_memory(bytes, "a dense copy of an array");
+  }
+  const Buffer dense = device::passing_buffer(device, bytes);
+  if (device.is_gpu()) {
+    if (is_contiguous()) {
+      device::copy(dense, Buffer(first, bytes, device));
+    } else {
+      device::gather_strided(dense, first.get(), element_bytes(), shape, strides);
+    }
+    return {dtype, shape_of_parts(*this), dense};
+  }
   constexpr std::array copiers{copy_elements<1>, copy_elements<2>, copy_elements<4>,
                                copy_elements<8>, copy_elements<16>};
   const auto copier = copiers.at(std::countr_zero(static_cast<std::size_t>(element_bytes())));
@@ -90,6 +104,10 @@ Tensor Strided::copy() const {
     copier(*this, dense.data(), begin, end);
   });
   return {dtype, shape_of_parts(*this), dense};
+}
+
+Strided Strided::to(Device target) const {
+  return target == device ? *this : of(tensor().to(target), is_complex);
 }
 
 Strided Strided::row(std::int64_t index) const {
@@ -128,7 +146,7 @@ Strided Strided::permuted(const Shape& axes) const {
 
 Strided Strided::broadcast(const Shape& to) const {
   element_count(to);
-  Strided result{first, dtype, is_complex, true, to, Shape(to.size())};
+  Strided result{first, dtype, is_complex, true, to, Shape(to.size()), device};
   const auto added = std::ssize(to) - std::ssize(shape);
   for (std::int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     if (added < 0 || (shape[axis] != 1 && shape[axis] != to[added + axis])) {

@@ -4,7 +4,7 @@
 
 namespace tiga::python {
 
-/// Elements in host memory with any strides, as Python's array libraries have them.
+/// Elements with any strides, as Python's array libraries have them.
 struct Strided {
   std::shared_ptr<std::byte> first; ///< The element at index zero. It keeps all of them alive.
   DType dtype = DType::float32;
@@ -12,6 +12,7 @@ struct Strided {
   bool read_only = false;
   Shape shape = {};
   Shape strides = {}; ///< In bytes.
+  Device device = {};
 
   /// With `as_complex`, the tensor's last axis has the two parts of each element.
   static Strided of(const Tensor& tensor, bool as_complex = false);
@@ -23,6 +24,9 @@ struct Strided {
   /// As a program takes it: dense, with a last axis of 2 if it is complex. It shares if it can.
   Tensor tensor() const;
   Tensor copy() const;
+
+  /// A dense copy there, unless it is there already.
+  Strided to(Device target) const;
 
   Strided row(std::int64_t index) const;
   Strided reshaped(const Shape& to) const;

@@ -1,12 +1,13 @@
 """Compiled, differentiable message passing on graphs, for Torch, NumPy and native tensors."""
 
 import os as _os
+import sys as _sys
 
 from tiga import _core
 from tiga.native.tensor import Tensor
 
 # isort: split
-from tiga import autograd, compiler, distributed, interop, math
+from tiga import autograd, compiler, distributed, interop, math, runtime
 from tiga._eager import EagerFallbackWarning
 from tiga.distributed import (
     ByDestination,
@@ -117,10 +118,14 @@ __all__ = [
     "ones_like",
     "online_softmax",
     "prod",
+    "runtime",
     "sum",
     "tensor",
     "zeros_like",
 ]
+
+for _folder in _sys.path:
+    _core.add_wheel_folder(_os.fsencode(_os.path.join(_folder, "nvidia")))
 
 if (_threads := _os.environ.get("TIGA_CPU_THREADS", "")).isdecimal() and int(_threads) <= 256:
     _core.set_threads(int(_threads))

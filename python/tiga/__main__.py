@@ -13,10 +13,18 @@ def _version(distribution: str) -> str:
         return "not installed"
 
 
+def _cuda() -> str:
+    try:
+        major, minor, warp = tg.runtime.cuda_compute_capability()
+    except RuntimeError as error:
+        return f"unavailable ({error})"
+    return f"sm_{major}{minor}, warp {warp} ({tg.runtime.cuda_device_name()})"
+
+
 def main() -> None:
     print(f"Tiga compiler {tg.__version__}")
     print(f"Torch adapter: {_version('torch')}")
-    print("CUDA runtime: unavailable (this version has no GPU executor)")
+    print(f"CUDA runtime: {_cuda()}")
     print(f"NumPy: {_version('numpy')}")
     print(f"Package: {Path(tg.__file__).parent}")
     execution = tg.tensor([0.0]).exp().realize().execution or {}

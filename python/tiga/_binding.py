@@ -98,6 +98,8 @@ def checked_family(graph: Graph, roles: Roles) -> Family | None:
                     f"{what} is a {family.name} array, but {first[1]} a {first[0].name} one"
                 )
             family.check(value, what)
+            if (device := family.device(value)) != graph.device:
+                raise ValueError(f"{what} is on {device}, but the graph is on {graph.device}")
             if tuple(value.shape[:1]) != (count,):
                 holder = f"rank {graph._share.rank} owns" if graph._share else "the graph has"
                 raise ValueError(
@@ -116,7 +118,7 @@ class Bindings:
     def bind(self, graph: Graph, roles: Roles) -> tuple[Binding, list[Any]]:
         """The binding, and the fields in the order of its slots."""
         values = []
-        words: list[object] = [graph._counts]
+        words: list[object] = [graph._counts, graph._site.gpu]
         try:
             for fields in roles:
                 for name, value in fields.items():

@@ -124,7 +124,7 @@ def messages(
     edge: Callable[..., Any], rows: Rows, graph: Graph, roles: Roles, params: dict[str, Any]
 ) -> Any:
     """What `edge` returns, with a row for each edge in the order of the edge fields."""
-    ends = [*map(rows.family.wrap, graph._core.endpoints()), None]
+    ends = [*(rows.family.wrap(end.to(graph.device.gpu)) for end in graph._core.endpoints()), None]
     return edge(
         *(_fields(rows, at, roles, ends[at], graph._share) for at in range(3)),
         **_parameters(rows, params),

@@ -32,6 +32,9 @@ class Family(abc.ABC):
         """The inverse of `wrap`."""
         return _core.Array.view(value)
 
+    def device(self, value: Any) -> dtypes.Device:
+        return dtypes.Device.parse(getattr(value, "device", "cpu"))
+
     @abc.abstractmethod
     def run(self, site: Site, function: Function, values: list[Any]) -> list[Any]:
         """Calls `function`, so that the family's autograd, if it has one, knows of it."""

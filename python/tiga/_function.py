@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tiga import _core
+from tiga.dtypes import Device
 
 # The names that a kernel's program has for its relation, and for that relation's spaces.
 GRAPH = "graph"
@@ -92,14 +93,18 @@ def policy() -> str:
 
 
 class Site:
-    """Graphs and sizes for functions to run with. It keeps each function's executable.
+    """Graphs, sizes and a device for functions to run with. It keeps each function's executable.
 
     A site with `fixed` inputs, which must be copies that nobody changes, is a prepared one.
     """
 
     is_collective = False
 
-    def __init__(self, graphs: dict[str, _core.Graph], extents: dict[str, int]) -> None:
+    def __init__(
+        self, graphs: dict[str, _core.Graph], extents: dict[str, int], device: Device
+    ) -> None:
+        self.device = device
+        self.gpu = device.gpu
         self.graphs = graphs
         self.extents = extents
         self.fixed: Mapping[str, _core.Array] | None = None
@@ -126,6 +131,7 @@ class Site:
                 self.fixed is not None,
                 interpreted,
                 function.complex_outputs,
+                self.gpu,
             )
             entry = executable, Planned(executable.backend(), executable.description())
             self._executables[function, interpreted] = entry
@@ -138,12 +144,14 @@ class Site:
         values: list[Any],
         as_capsules: bool = False,
         interpreted: bool = False,
+        into: tuple[Any, ...] = (),
     ) -> list[Any]:
+        """With `into` it fills those arrays, and returns none."""
         if self.fixed:
             pairs = zip(function.inputs, values, strict=True)
             values = [value for port, value in pairs if port.name not in self.fixed]
-        return self.plan(function, interpreted).run(values, as_capsules)
+        return self.plan(function, interpreted).run(values, as_capsules, into)
 
 
-def site_of(graph: _core.Graph) -> Site:
-    return Site({GRAPH: graph}, dict(zip(SPACES, graph.counts(), strict=True)))
+def site_of(graph: _core.Graph, device: Device) -> Site:
+    return Site({GRAPH: graph}, dict(zip(SPACES, graph.counts(), strict=True)), device)

@@ -28,7 +28,7 @@ def _seed(output: Tensor, given: Tensor | None) -> Tensor:
     if given is None:
         if output.numel != 1 or output.dtype.kind != "float":
             raise ValueError(f"{output!r} is not one real number, so it needs a grad_output")
-        return full(output.shape, output.dtype, 1)
+        return full(output.shape, output.dtype, 1, output.device)
     _require_tracked(given, "grad_output")
     if (given.shape, given.dtype) != (output.shape, output.dtype):
         raise ValueError(f"grad_output is {given!r}, but the output is {output!r}")

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
+
+from tiga import _core
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,10 +94,15 @@ class Device:
     def __str__(self) -> str:
         return f"{self.type.value}:{self.ordinal}"
 
+    @property
+    def gpu(self) -> int | None:
+        """The ordinal of a GPU, which is how the core knows devices."""
+        return self.ordinal if self.type is DeviceType.CUDA else None
+
     @classmethod
     def parse(cls, device: object) -> Device:
         kind, _, ordinal = str(device).partition(":")
-        if kind not in ("cpu", "cuda") or not (ordinal or "0").isdecimal():
+        if kind not in ("cpu", "cuda") or not (ordinal or "0").isdecimal() or len(ordinal) > 4:
             raise ValueError(f"the device {device!r} is not cpu, cuda or cuda:N")
         return cls(DeviceType(kind), int(ordinal or 0))
 
@@ -101,6 +110,18 @@ class Device:
 CPU = Device()
 
 
-def require_cpu(device: object) -> None:
-    if device is not None and Device.parse(device).type is not DeviceType.CPU:
-        raise RuntimeError(f"this version of Tiga runs on the CPU only, and not on {device}")
+# Gives the GPU that "cuda" alone stands for. A distributed runtime sets it to its rank's.
+own_gpu: ContextVar[Callable[[], int]] = ContextVar("own_gpu", default=lambda: 0)
+
+
+def device_of(gpu: int | None) -> Device:
+    return CPU if gpu is None else Device(DeviceType.CUDA, gpu)
+
+
+def chosen(device: object) -> Device:
+    """The device that a `device=` argument asks for. It raises if there is no such GPU."""
+    gpu = Device.parse("cpu" if device is None else device).gpu
+    if gpu is not None:
+        gpu = own_gpu.get()() if str(device) == "cuda" else gpu
+        _core.describe_gpu(gpu)
+    return device_of(gpu)

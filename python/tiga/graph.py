@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from tiga import _core, dtypes
 from tiga._arguments import integer
-from tiga._families import Family, family_of, native_family
+from tiga._families import NUMPY, Family, family_of, native_family
 from tiga._function import site_of
 from tiga.distributed._shares import Placed, Share
 from tiga.distributed.placement import ByDestination, ByOwner, DeviceMesh, GraphPlacement, Partition
@@ -42,6 +42,13 @@ def _indices(value: Any, name: str, ndim: int = 1) -> tuple[_core.Array, DType]:
     return family.array(value), dtype
 
 
+def _common_device(one: _core.Array, other: _core.Array) -> Device:
+    devices = dtypes.device_of(one.gpu), dtypes.device_of(other.gpu)
+    if devices[0] != devices[1]:
+        raise ValueError(f"the two index arrays are on {devices[0]} and on {devices[1]}")
+    return devices[0]
+
+
 def _count(value: Any, name: str) -> int | None:
     return None if value is None else integer(value, name, 0, 1 << 31)
 
@@ -49,10 +56,9 @@ def _count(value: Any, name: str) -> int | None:
 class Graph:
     """An immutable relation from sources to destinations. It has its own copy of the topology.
 
-    Arrays that a graph gives back are native tensors.
+    Arrays that a graph gives back are native tensors on its device.
     """
 
-    device: Device = dtypes.CPU
     _placed: Placed | None = None
     _share: Share | None = None  # if this stands for one rank's rows of a placed graph
 
@@ -62,13 +68,15 @@ class Graph:
         index_dtype: DType = dtypes.int64,
         family: Family | None = None,
         order_is_open: bool = False,
+        device: Device = dtypes.CPU,
     ) -> None:
         """Use one of the class methods."""
         if not isinstance(core, _core.Graph):
             raise TypeError("make a graph with Graph.from_csr, from_coo, read or the like")
         self._core = core
         self._counts = core.counts()
-        self._site = site_of(core)
+        self.device = device
+        self._site = site_of(core, device)
         self._labels = core.labels()  # the ids of the two ends, and any weights
         self._index_dtype = index_dtype if self._counts[2] < 1 << 31 else dtypes.int64
         self._family = family or native_family()  # of the result of a call without fields
@@ -76,7 +84,8 @@ class Graph:
 
     def __reduce__(self) -> tuple[Any, ...]:
         ends, labels = _as_bytes(self._core.endpoints()), _as_bytes(self._labels)
-        return _unpickled, (ends, labels, self._index_dtype, self._order_is_open, self.placement)
+        rest = self._index_dtype, self._order_is_open, self.placement, self.device
+        return _unpickled, (ends, labels, *rest)
 
     def __deepcopy__(self, memo: object) -> Graph:
         return self
@@ -96,7 +105,7 @@ class Graph:
             raise ValueError(f"validate is {validate!r}, but must be 'basic' or 'full'")
         (starts, _), (ids, dtype) = _indices(row_ptr, "row_ptr"), _indices(col_idx, "col_idx")
         core = _core.Graph.from_csr(starts, ids, _count(num_src, "num_src"))
-        return cls(core, dtype, family_of(col_idx, "col_idx"))
+        return cls(core, dtype, family_of(col_idx, "col_idx"), False, _common_device(starts, ids))
 
     @classmethod
     def from_coo(
@@ -119,7 +128,8 @@ class Graph:
         counts = _count(num_src, "num_src"), _count(num_dst, "num_dst")
         core = _core.Graph.from_coo(sources, rows, *counts)
         core = core.in_row_order() if edge_order == "csr" else core
-        return cls(core, dtype, family_of(src, "src"), edge_order is None and core.moves_edges())
+        order_is_open = edge_order is None and core.moves_edges()
+        return cls(core, dtype, family_of(src, "src"), order_is_open, _common_device(sources, rows))
 
     @classmethod
     def from_edge_index(cls, edge_index: Any, *, num_nodes: int | None = None) -> Graph:
@@ -158,8 +168,8 @@ class Graph:
     @classmethod
     def regular(cls, num_nodes: int, degree: int, *, device: Any = "cpu") -> Graph:
         """Destination `i` reads the sources `(i * degree + k) % num_nodes`."""
-        dtypes.require_cpu(device)
-        return cls(_core.Graph.regular(_count(num_nodes, "num_nodes"), _count(degree, "degree")))
+        core = _core.Graph.regular(_count(num_nodes, "num_nodes"), _count(degree, "degree"))
+        return cls(core, device=dtypes.chosen(device))
 
     @classmethod
     def cat(cls, graphs: Sequence[Graph]) -> Graph:
@@ -170,11 +180,14 @@ class Graph:
             raise ValueError("cat takes graphs without a placement; place its result")
         if not graphs:
             raise ValueError("cat needs at least one graph")
+        if any(graph.device != graphs[0].device for graph in graphs):
+            raise ValueError("cat takes graphs that are on one device")
         return cls(
             _core.Graph.cat([graph._core for graph in graphs]),
             max((graph._index_dtype for graph in graphs), key=lambda dtype: dtype.itemsize),
             graphs[0]._family,
             any(graph._order_is_open for graph in graphs),
+            graphs[0].device,
         )
 
     @classmethod
@@ -188,6 +201,7 @@ class Graph:
         vertices: str | os.PathLike[str] | None = None,
         columns: str | Sequence[str | int] = (),
         weights: bool = True,
+        device: Any = "cpu",
     ) -> Graph:
         """Reads or generates what `tiga-run` does, with its options. Edges are in CSR order."""
         if as_ not in ("graph", "matrix"):
@@ -196,16 +210,38 @@ class Graph:
         name, listed = os.fsencode(path), os.fsencode(vertices or "")
         if b"\0" in name + listed:
             raise ValueError("a path has a null byte")
+        target = dtypes.chosen(device)
         core = _core.Graph.read(
             name, format or "", as_ == "matrix", undirected, weights, chosen, listed
         )
         for warning in core.warnings():
             warnings.warn(warning, stacklevel=2)
-        return cls(core)
+        return cls(core, device=target)
+
+    def _like(self, core: _core.Graph, device: Device | None = None) -> Graph:
+        return Graph(
+            core, self._index_dtype, self._family, self._order_is_open, device or self.device
+        )
+
+    def _tensor(self, array: _core.Array, requires_grad: bool = False) -> Tensor:
+        return from_array(array.to(self.device.gpu), requires_grad)
+
+    def to(self, device: Any) -> Graph:
+        """The same graph, for fields on `device`. A GPU gets its edges in the first call."""
+        target = dtypes.chosen(device)
+        if target == self.device:
+            return self
+        if self.is_distributed:
+            raise ValueError("a placed graph cannot move; call to() before halo()")
+        graph = self._like(self._core, target)
+        graph._labels = self._labels
+        if graph._family is NUMPY:  # which has no arrays on a GPU
+            graph._family = native_family()
+        return graph
 
     def transpose(self) -> Graph:
         """The same edges with their ends swapped. One edge field serves both graphs."""
-        graph = Graph(self._core.transposed(), self._index_dtype, self._family, self._order_is_open)
+        graph = self._like(self._core.transposed())
         source_ids, ids, weights = self._labels
         graph._labels = ids, source_ids, weights
         graph._placed = self._placed and self._placed.transposed(graph._core)
@@ -223,8 +259,8 @@ class Graph:
         It does not communicate. The first use in a runtime does, and all ranks must make it.
         """
         placement = GraphPlacement(mesh, ByDestination() if partition is None else partition, depth)
-        graph = Graph(self._core, self._index_dtype, self._family, self._order_is_open)
-        graph._labels, graph._placed = self._labels, Placed(placement, self._core)
+        graph = self._like(self._core)
+        graph._labels, graph._placed = self._labels, Placed(placement, self._core, self.device)
         if isinstance(partition, ByOwner):
             graph._placed.parts()  # it checks the owners
         return graph
@@ -239,13 +275,18 @@ class Graph:
         with runtime._collective() as job:
             (starts, _), (ids, dtype) = _indices(row_ptr, "row_ptr"), _indices(col_idx, "col_idx")
             sources = None if num_src is None else integer(num_src, "num_src", 0)
+            device = _common_device(starts, ids)
             core, first_edge = _core.join_rows(job, starts, ids, sources)
-        graph = _SpreadGraph(core.whole_counts(), dtype, family_of(col_idx, "col_idx"))
+        graph = _SpreadGraph(core.whole_counts(), dtype, family_of(col_idx, "col_idx"), device)
         graph._placed = Placed(
-            GraphPlacement(DeviceMesh("cpu", job.size), ByDestination(), "auto"), None
+            GraphPlacement(DeviceMesh(device.type.value, job.size), ByDestination(), "auto"),
+            None,
+            device,
         )
         edges = _core.Selection.of_range(first_edge, core.counts()[2], graph.num_edges)
-        runtime._shares[graph._placed] = Share(runtime, core, graph._counts, range(job.size), edges)
+        runtime._shares[graph._placed] = Share(
+            runtime, core, graph._counts, range(job.size), edges, device
+        )
         return graph
 
     @property
@@ -269,7 +310,7 @@ class Graph:
             return
         share = self._placed.share()
         if share.graph is None:
-            share.graph = Graph(share.core, self._index_dtype, self._family)
+            share.graph = Graph(share.core, self._index_dtype, self._family, False, self.device)
             share.graph._site, share.graph._share = share.site, weakref.proxy(share)
         with share.site.runtime()._collective():
             yield share.graph
@@ -277,12 +318,12 @@ class Graph:
     @property
     def owned_ids(self) -> Tensor:
         """This rank's destinations, in the ascending order of its fields' rows."""
-        return from_array(self._own_share().core.labels()[1])
+        return self._tensor(self._own_share().core.labels()[1])
 
     @property
     def owned_source_ids(self) -> Tensor:
         """The same for the sources, which are others only in a bipartite graph."""
-        return from_array(self._own_share().core.labels()[0])
+        return self._tensor(self._own_share().core.labels()[0])
 
     def shard(self, x: Any) -> Any:
         """A copy of this rank's rows of a field of all destinations, or of all sources."""
@@ -322,12 +363,12 @@ class Graph:
     def resolve_csr(self) -> tuple[Tensor, Tensor]:
         """Copies of `row_ptr` and `col_idx`."""
         starts, ids = self._core.csr(self._index_dtype.name)
-        return from_array(starts), from_array(ids)
+        return self._tensor(starts), self._tensor(ids)
 
     @property
     def edge_ids(self) -> Tensor:
         """The row of an edge field for each position of `col_idx`."""
-        return from_array(self._core.edge_ids())
+        return self._tensor(self._core.edge_ids())
 
     @property
     def ids(self) -> Tensor:
@@ -335,7 +376,7 @@ class Graph:
         ids = self._labels[1]
         if self._counts[1] and memoryview(ids)[-1] < 0:
             raise OverflowError("the graph has ids of 2^63 or more, which do not fit int64")
-        return from_array(ids)
+        return self._tensor(ids)
 
     def fields(
         self, role: Literal["src", "dst", "edge"], *, requires_grad: bool | None = None
@@ -344,7 +385,7 @@ class Graph:
         if role not in ("src", "dst", "edge"):
             raise ValueError(f"role is {role!r}, but must be 'src', 'dst' or 'edge'")
         weights = self._labels[2] if role == "edge" else None
-        return {} if weights is None else {"weight": from_array(weights, bool(requires_grad))}
+        return {} if weights is None else {"weight": self._tensor(weights, bool(requires_grad))}
 
     def degree_bounds(self) -> tuple[int, int]:
         """The least and the greatest number of edges into a destination."""
@@ -383,7 +424,10 @@ class Graph:
 class _SpreadGraph(Graph):
     """One that no rank has whole."""
 
-    def __init__(self, counts: tuple[int, int, int], index_dtype: DType, family: Family) -> None:
+    def __init__(
+        self, counts: tuple[int, int, int], index_dtype: DType, family: Family, device: Device
+    ) -> None:
+        self.device = device
         self._counts = counts
         self._index_dtype = index_dtype if counts[2] < 1 << 31 else dtypes.int64
         self._family = family
@@ -405,13 +449,14 @@ def _unpickled(
     dtype: DType,
     order_is_open: bool,
     placement: GraphPlacement | None = None,
+    device: Device = dtypes.CPU,
 ) -> Graph:
     def array(data: bytes, letter: Any = "q") -> _core.Array:
         return _core.Array.view(memoryview(data).cast(letter))
 
     source_ids, ids = map(array, labels[:2])
     core = _core.Graph.from_coo(array(ends[0]), array(ends[1]), source_ids.shape[0], ids.shape[0])
-    graph = Graph(core, dtype, None, order_is_open)
+    graph = Graph(core, dtype, None, order_is_open, device)
     graph._labels = source_ids, ids, None if labels[2] is None else array(labels[2], "d")
-    graph._placed = Placed(placement, core) if placement else None
+    graph._placed = Placed(placement, core, device) if placement else None
     return graph

@@ -10,7 +10,11 @@ from typing import Any
 from tiga import _core
 from tiga._function import Function, Planned
 
-_CODE_KINDS = "cpu_loop", "llvm", "asm"
+_CODE_KINDS = {
+    "cpu-llvm-jit": ("cpu_loop", "llvm", "asm"),
+    "cuda-nvrtc": ("cpu_loop", "cuda", "ptx"),
+    "reference": (),
+}
 _STAGES = "domain", "fused", "iter", "kernel", "task"
 _ALIASES = {"llir": "llvm", "kernel": "cpu_loop", "domain": "gf_tensor"}
 _PASSES = "remove_dead_code", "fuse", "sink_constants"
@@ -58,8 +62,8 @@ class Artifacts(Mapping[str, str]):
     def __init__(self, text: str, planned: Sequence[Planned]) -> None:
         self._text = text
         self._plans = [each.description for each in planned]
-        compiled = planned[0].backend != "reference"
-        self._kinds = ("gf_tensor", "fused", "iter", "task", *(_CODE_KINDS if compiled else ()))
+        self._code_kinds = _CODE_KINDS[planned[0].backend]
+        self._kinds = ("gf_tensor", "fused", "iter", "task", *self._code_kinds)
 
     def __contains__(self, kind: object) -> bool:
         name = str(kind).removeprefix("gf.")
@@ -67,7 +71,9 @@ class Artifacts(Mapping[str, str]):
 
     def __getitem__(self, kind: str) -> str:
         if kind not in self:
-            raise KeyError(f"there is no {kind!r}; there are {', '.join(_STAGES + _CODE_KINDS)}")
+            raise KeyError(
+                f"there is no {kind!r}; there are {', '.join(_STAGES + self._code_kinds)}"
+            )
         name = kind.removeprefix("gf.")
         name = _ALIASES.get(name, name)
         if name == "gf_tensor":
@@ -125,6 +131,9 @@ def compiled_variant(function: Function, planned: Planned) -> CompiledVariant:
         *_backward_finding(function),
     )
     key = hashlib.sha256(function.program.text_without_lines().encode()).hexdigest()
+    machine: dict[str, Any] = (
+        {"num_warps": 4, "target_contract": "cuda"} if "cuda" in planned.backend else {}
+    )
     return CompiledVariant(
         key=key,
         backend=planned.backend,
@@ -138,7 +147,11 @@ def compiled_variant(function: Function, planned: Planned) -> CompiledVariant:
         findings=findings,
         schedules=tuple(
             MachineSchedule(
-                k.operation, k.source_line, k.traversal, k.blocks and -(-k.rows // k.blocks)
+                k.operation,
+                k.source_line,
+                k.traversal,
+                k.blocks and -(-k.rows // k.blocks),
+                **machine,
             )
             for k in kernels
         ),
@@ -213,7 +226,7 @@ class Kernel:
         return self.last_variant.artifacts[stage]
 
     def code(self, kind: str = "ptx") -> str:
-        """The last call's code as gf_tensor, cpu_loop, llvm or asm."""
+        """The last call's code as gf_tensor, cpu_loop, llvm or asm; on a GPU, as cuda or ptx."""
         return self.last_variant.artifacts[kind]
 
     def explain(self) -> str:

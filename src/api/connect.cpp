@@ -20,6 +20,9 @@ namespace {
 using Job = std::unique_ptr<comm::Communicator>;
 using transports::TcpOptions;
 
+/// Collective. Every rank's bytes, which have one size, in rank order.
+using Gather = std::function<Buffer(const Buffer&)>;
+
 constexpr int most_ranks = 1 << 20;
 
 void read_rendezvous(const std::string& text, bool any_port, TcpOptions& tcp) {
@@ -61,6 +64,9 @@ public:
 
   Job run() {
     const std::string name = options_.transport.empty() ? usual_transport() : options_.transport;
+    if (name == "nccl") {
+      return over_nccl();
+    }
     if (name == "fabric" || name.find('/') != std::string::npos || name.ends_with(".so")) {
       return over_plugin(name);
     }
@@ -69,7 +75,8 @@ public:
              excerpt(options_.transport_options.begin()->first));
     }
     if (name != "local" && name != "mpi" && name != "tcp") {
-      reject("this version has no transport {}; it has mpi, tcp, fabric, local and plugins' paths",
+      reject("this version has no transport {}; it has mpi, tcp, fabric, nccl, local and plugins' "
+             "paths",
              excerpt(name));
     }
     if (name != "tcp" && (options_.rank || !options_.rendezvous.empty())) {
@@ -117,7 +124,7 @@ private:
     return in_a_job() && launch_.offers_mpi && rendezvous_.empty() && launch_.rendezvous.empty();
   }
 
-  Job over_tcp(bool neighbours_only) {
+  Job over_tcp(bool neighbours_only, const Gather& other_link = {}) {
     TcpOptions tcp{.rank = launch_.rank.value_or(0),
                    .size = launch_.size.value_or(1),
                    .bind = options_.bind,
@@ -128,9 +135,15 @@ private:
     tcp.hosts = hosting_.hosts.value_or(tcp.rank == 0);
     const std::string& place = rendezvous_.empty() ? launch_.rendezvous : rendezvous_;
     Job introducer;
-    if (only_mpi_knows_the_ranks()) {
+    if (other_link) {
+      tcp.listening = [](int) {};
+      invite_by(other_link, tcp);
+    } else if (only_mpi_knows_the_ranks()) {
       introducer = over_mpi();
-      invite_through(*introducer, tcp);
+      tcp.rank = introducer->rank();
+      tcp.size = introducer->size();
+      tcp.listening = [&](int) { introducer->close(); };
+      invite_by([&](const Buffer& own) { return comm::all_gather_bytes(*introducer, own); }, tcp);
     } else if (!launch_.size && !options_.rendezvous.empty()) {
       reject("a rendezvous needs a rank and a world size, or a launcher that gives them");
     } else if (!place.empty() && launch_.size) {
@@ -155,22 +168,71 @@ private:
   }
 
   /// Rank 0 listens on any free port, and tells the others of it and of a new secret.
-  static void invite_through(comm::Communicator& job, TcpOptions& tcp) {
-    const Array<std::uint64_t> hosts = comm::all_gather(job, host_key());
-    const bool one_host = std::ranges::count(hosts, hosts[0]) == job.size();
-    tcp.rank = job.rank();
-    tcp.size = job.size();
-    tcp.hosts = job.rank() == 0;
-    tcp.token = comm::broadcast(job, fresh_token(), 0);
+  static void invite_by(const Gather& gather, TcpOptions& tcp) {
+    const auto from_first = [gather](std::string text) {
+      text.resize(256); // the longest host name fits
+      return std::string(reinterpret_cast<const char*>(
+          gather(Buffer::copy_of(text.c_str(), text.size() + 1)).data()));
+    };
+    const Array<std::uint64_t> hosts(gather(Array<std::uint64_t>(1, host_key()).buffer()));
+    const bool one_host = std::ranges::count(hosts, hosts[0]) == tcp.size;
+    tcp.hosts = tcp.rank == 0;
+    tcp.token = from_first(tcp.hosts ? fresh_token() : "");
     const std::string unbound = one_host ? "127.0.0.1" : host_name();
-    tcp.host = comm::broadcast(job, tcp.bind.empty() ? unbound : tcp.bind, 0);
-    tcp.listening = [&job, &tcp](int port) {
-      tcp.port = comm::all_reduce(job, port, Fold::max);
-      job.close();
+    tcp.host = from_first(tcp.bind.empty() ? unbound : tcp.bind);
+    tcp.listening = [from_first, &tcp, introduced = tcp.listening](int port) {
+      tcp.port = std::stoi(from_first(std::to_string(port)));
+      introduced(port);
     };
     if (!tcp.hosts) {
       tcp.listening(0);
     }
+  }
+
+  /// The ranks' own lane, on which they set up a further one.
+  Job first_job(bool neighbours_only) {
+    if (only_mpi_knows_the_ranks()) {
+      return over_mpi();
+    }
+    return in_a_job() || !options_.rendezvous.empty() ? over_tcp(neighbours_only) : alone();
+  }
+
+  Job over_nccl() {
+    std::map<std::string, std::string> given = options_.transport_options;
+    const std::string path = given["library"];
+    given.erase("library");
+    if (!given.empty()) {
+      reject("the transport nccl has no option {}", excerpt(given.begin()->first));
+    }
+    transports::NcclOptions nccl{.id = hosting_.nccl_id.value_or(""),
+                                 .rank = launch_.rank.value_or(0),
+                                 .size = launch_.size.value_or(1),
+                                 .device = {},
+                                 .patience = patience_};
+    std::shared_ptr<transports::NcclLink> link;
+    Job job;
+    if (hosting_.nccl_id) {
+      nccl.device = gpu_for(options_.gpu, 0);
+      link = load_nccl(path)->connect(nccl);
+      job = over_tcp(false, [&](const Buffer& own) { return link->all_gather(own); });
+    } else {
+      job = first_job(false);
+      try {
+        nccl.device = gpu_for(options_.gpu, local_rank_in(*job));
+        nccl.rank = job->rank();
+        nccl.size = job->size();
+        const auto library = load_nccl(path);
+        nccl.id = comm::broadcast(*job, nccl.rank == 0 ? library->new_id() : "", 0);
+        comm::barrier(*job, "nccl"); // so that a rank without a GPU is named, and not waited for
+        link = library->connect(nccl);
+      } catch (...) {
+        job->abort(current_error());
+      }
+    }
+    job->wrap_data_lane([&](std::unique_ptr<comm::Transport> host_lane) {
+      return link->beside(std::move(host_lane), [&watch = *job] { watch.check(); });
+    });
+    return job;
   }
 
   Job over_plugin(const std::string& name) {
@@ -182,9 +244,7 @@ private:
         name == "fabric" ? module_symbol(name, entry, "libfabric")
                          : library_symbol(std::filesystem::absolute(name), entry),
         options_.transport_options);
-    Job job = only_mpi_knows_the_ranks()                   ? over_mpi()
-              : in_a_job() || !options_.rendezvous.empty() ? over_tcp(true)
-                                                           : alone();
+    Job job = first_job(true);
     try {
       job->carry_data_on(transports::open_plugin(
           plugin, *job, {options_.transport_options, address_, !options_.bind.empty()}));
@@ -203,6 +263,13 @@ private:
 };
 
 } // namespace
+
+std::unique_ptr<transports::NcclLibrary> load_nccl(const std::string& path) {
+  std::unique_ptr<transports::NcclLibrary> library;
+  reinterpret_cast<decltype(&tiga_load_nccl)>(module_symbol("nccl", "tiga_load_nccl", "NCCL"))(
+      path, library);
+  return library;
+}
 
 Job connect(const RuntimeOptions& options, const Hosting& hosting) {
   return Connector(options, hosting).run();

@@ -1,9 +1,26 @@
 #include "tiga/executable.hpp"
 
 #include "api/state.hpp"
+#include "base/module.hpp"
+#include "executors/cuda/cuda_executor.hpp"
+#include "executors/llvm/llvm_executor.hpp"
+#include "executors/reference/reference_executor.hpp"
 #include "runtime/plan.hpp"
 
 namespace tiga {
+namespace {
+
+const runtime::Executor& executor_for(Backend backend, const api::RuntimeState& runtime,
+                                      std::optional<int> gpu) {
+  if (backend != Backend::cuda) {
+    return backend == Backend::llvm ? executors::llvm_executor() : executors::reference_executor();
+  }
+  static const auto on_gpu = reinterpret_cast<decltype(&tiga_cuda_executor)>(
+      module_symbol("cuda", "tiga_cuda_executor", "CUDA"));
+  return *on_gpu(gpu ? *gpu : runtime.gpu().ordinal);
+}
+
+} // namespace
 
 struct Executable::State {
   State(std::shared_ptr<api::RuntimeState> owner, const Program& program,
@@ -22,7 +39,9 @@ struct Executable::State {
       }
       plan = std::make_unique<runtime::Plan>(
           runtime::Environment{runtime->comm, runtime->trace, runtime->progress, runtime->overlap},
-          program.state()->compiled_for(backend, runtime->comm.size()), prepared, options);
+          program.state()->compiled_for(executor_for(backend, *runtime, options.gpu),
+                                        runtime->comm.size()),
+          prepared, options);
     });
   }
 
@@ -62,12 +81,17 @@ Tensors Executable::run(const Tensors& inputs) {
   return state_->runtime->collective([&] { return state_->plan->run(inputs); });
 }
 
-std::vector<Tensor> Executable::run_in_order(std::span<const std::optional<Tensor>> inputs) {
-  return state_->runtime->collective([&] { return state_->plan->run(inputs); });
+std::vector<Tensor> Executable::run_in_order(std::span<const std::optional<Tensor>> inputs,
+                                             std::span<const Tensor> outputs) {
+  return state_->runtime->collective([&] { return state_->plan->run(inputs, outputs); });
 }
 
 std::string_view Executable::backend() const {
   return state_->plan->executor().name();
+}
+
+Device Executable::device() const {
+  return state_->plan->executor().device();
 }
 
 std::string Executable::explain() const {

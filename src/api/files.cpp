@@ -24,7 +24,11 @@ void write_results(const Graph& graph, const std::string& path,
     if (state.runtime->progress) {
       state.runtime->progress("writing", 0, 0);
     }
-    storage::write_results(state.runtime->comm, state.prepared.local().destinations, path, results);
+    auto on_host = results;
+    for (auto& [name, tensor] : on_host) {
+      tensor = tensor.to({});
+    }
+    storage::write_results(state.runtime->comm, state.prepared.local().destinations, path, on_host);
   });
 }
 

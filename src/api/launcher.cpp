@@ -85,4 +85,16 @@ int default_threads(comm::Communicator& comm) {
                                              : omp_get_max_threads();
 }
 
+int local_rank_in(comm::Communicator& comm) {
+  const std::uint64_t host = hash_of(host_name());
+  const Array<std::uint64_t> hosts = comm::all_gather(comm, host);
+  return static_cast<int>(std::count(hosts.begin(), hosts.begin() + comm.rank(), host));
+}
+
+Device gpu_for(std::optional<int> chosen, int local_rank) {
+  const Device found = Device::cuda(chosen.value_or(local_rank % std::max(device::gpu_count(), 1)));
+  device::gpu(found);
+  return found;
+}
+
 } // namespace tiga::api

@@ -22,4 +22,10 @@ Launch find_launch();
 /// ranks that have the same ones.
 int default_threads(comm::Communicator& comm);
 
+/// Collective. How many lower ranks are on this machine.
+int local_rank_in(comm::Communicator& comm);
+
+/// The `chosen` GPU, or else that of a local rank. Ranks share GPUs where there are too few.
+Device gpu_for(std::optional<int> chosen, int local_rank);
+
 } // namespace tiga::api

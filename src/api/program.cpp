@@ -1,22 +1,19 @@
 #include "tiga/program.hpp"
 
 #include "api/state.hpp"
-#include "executors/llvm/llvm_executor.hpp"
-#include "executors/reference/reference_executor.hpp"
 #include "ir/text.hpp"
 #include "ir/verifier.hpp"
 #include "passes/passes.hpp"
 
 namespace tiga {
 
-std::shared_ptr<runtime::Compilation> api::ProgramState::compiled_for(Backend backend, int ranks) {
+std::shared_ptr<runtime::Compilation>
+api::ProgramState::compiled_for(const runtime::Executor& executor, int ranks) {
   const bool spread = ranks > 1 && ir::contains(code.body, ir::OpKind::transpose);
   const std::scoped_lock lock(mutex);
-  std::shared_ptr<runtime::Compilation>& compilation = compilations[{backend, spread}];
+  std::shared_ptr<runtime::Compilation>& compilation = compilations[{&executor, spread}];
   if (!compilation) {
-    compilation = std::make_shared<runtime::Compilation>(
-        backend == Backend::llvm ? executors::llvm_executor() : executors::reference_executor(),
-        code, spread);
+    compilation = std::make_shared<runtime::Compilation>(executor, code, spread);
   }
   return compilation;
 }

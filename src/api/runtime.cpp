@@ -7,6 +7,7 @@
 #include "api/state.hpp"
 #include "base/hash.hpp"
 #include "base/host.hpp"
+#include "device/memory.hpp"
 #include "storage/result_file.hpp"
 #include "transports/local/local_transport.hpp"
 
@@ -34,7 +35,8 @@ std::shared_ptr<api::RuntimeState> join_job(const RuntimeOptions& options) {
 api::RuntimeState::RuntimeState(std::unique_ptr<comm::Communicator> job,
                                 const RuntimeOptions& options)
     : connected(std::move(job)), comm(*connected), overlap(options.overlap),
-      threads(default_threads(comm)), progress(options.progress) {
+      threads(default_threads(comm)), chosen_gpu(options.gpu), local_rank(local_rank_in(comm)),
+      progress(options.progress) {
   comm.share_memory(options.shared_memory && variable("TIGA_SHARED_MEMORY") != "0");
   threads = options.threads > 0 ? options.threads : threads;
   // The ranks have just met, so their timelines start together.
@@ -114,11 +116,22 @@ bool Runtime::failed() const {
   return state_->comm.failed();
 }
 
+Device Runtime::gpu() const {
+  return state_->gpu();
+}
+
 Tensor Runtime::all_reduce(const Tensor& tensor, Fold fold) {
   return state_->collective([&] {
     state_->insist_on(tensor.dtype(), tensor.shape());
-    const Buffer values = Buffer::copy_of(tensor.buffer().data(), tensor.buffer().size());
-    comm::all_reduce(state_->comm, values, Buffer::allocate(values.size()), tensor.dtype(), fold);
+    const auto room = [&] {
+      return device::passing_buffer(tensor.device(), tensor.buffer().size());
+    };
+    const Buffer values = room();
+    device::copy(values, tensor.buffer());
+    comm::all_reduce(state_->comm, values, room(), tensor.dtype(), fold);
+    if (size() > 1) {
+      state_->comm.finish(tensor.device());
+    }
     return Tensor(tensor.dtype(), tensor.shape(), values);
   });
 }
@@ -128,7 +141,9 @@ Tensor Runtime::all_gather(const Tensor& tensor) {
     Shape shape = tensor.shape();
     state_->insist_on(tensor.dtype(), shape);
     shape.insert(shape.begin(), size());
-    return Tensor(tensor.dtype(), shape, comm::all_gather_bytes(state_->comm, tensor.buffer()));
+    return Tensor(tensor.dtype(), shape,
+                  comm::all_gather_bytes(state_->comm, tensor.buffer().to({})))
+        .to(tensor.device());
   });
 }
 

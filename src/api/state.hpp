@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "api/launcher.hpp"
 #include "base/clock.hpp"
 #include "base/fail.hpp"
 #include "base/parallel.hpp"
@@ -29,6 +30,9 @@ struct RuntimeState {
       if (!error.origin() && comm.size() > 1) {
         comm.abort(error);
       }
+      if (comm.failed()) {
+        comm.transport().abort(); // a GPU may be waiting for the rank that failed
+      }
       all_know_last_error = true;
       throw Error(error);
     }
@@ -45,6 +49,11 @@ struct RuntimeState {
     return collective(body);
   }
 
+  Device gpu() const {
+    const std::optional<Device> served = comm.transport().gpu();
+    return served ? *served : gpu_for(chosen_gpu, local_rank);
+  }
+
   /// Makes the next messages fail unless all ranks passed such items.
   void insist_on(DType dtype, std::span<const std::int64_t> shape);
 
@@ -52,6 +61,8 @@ struct RuntimeState {
   comm::Communicator& comm;
   bool overlap;
   int threads = 1;
+  std::optional<int> chosen_gpu;
+  int local_rank;
   Progress progress;
   runtime::Trace trace;
   bool all_know_last_error = false;
@@ -59,11 +70,12 @@ struct RuntimeState {
 
 struct ProgramState {
   /// Any thread may ask. It is made on first use, and then serves every graph.
-  std::shared_ptr<runtime::Compilation> compiled_for(Backend backend, int ranks);
+  std::shared_ptr<runtime::Compilation> compiled_for(const runtime::Executor& executor, int ranks);
 
   ir::Program code;
   std::mutex mutex;
-  std::map<std::pair<Backend, bool>, std::shared_ptr<runtime::Compilation>> compilations;
+  std::map<std::pair<const runtime::Executor*, bool>, std::shared_ptr<runtime::Compilation>>
+      compilations;
 };
 
 struct GraphState {

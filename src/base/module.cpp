@@ -1,9 +1,9 @@
 #include "base/module.hpp"
 
-#include <filesystem>
 #include <mutex>
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include "base/fail.hpp"
 
@@ -18,10 +18,7 @@ void* open_keeping_signals(const std::string& library) {
 }
 
 std::filesystem::path module_path(std::string_view name) {
-  Dl_info library{};
-  ensure(dladdr(reinterpret_cast<void*>(&module_path), &library) != 0, "libtiga has a path");
-  return std::filesystem::canonical(library.dli_fname).parent_path() /
-         fmt::format("tiga-{}.so", name);
+  return library_folder() / fmt::format("tiga-{}.so", name);
 }
 
 } // namespace
@@ -36,6 +33,21 @@ KeptSignals::~KeptSignals() {
   for (std::size_t index = 0; index < signals.size(); ++index) {
     sigaction(signals[index], &handlers_[index], nullptr);
   }
+}
+
+std::filesystem::path library_folder() {
+  Dl_info library{};
+  ensure(dladdr(reinterpret_cast<void*>(&module_path), &library) != 0, "libtiga has a path");
+  return std::filesystem::canonical(library.dli_fname).parent_path();
+}
+
+std::optional<std::string> find_library(const std::string& library) {
+  void* handle = open_keeping_signals(library);
+  link_map* loaded = nullptr;
+  if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) != 0) {
+    return std::nullopt;
+  }
+  return loaded->l_name;
 }
 
 bool has_module(std::string_view name) {

@@ -2,6 +2,8 @@
 
 #include <array>
 #include <csignal>
+#include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -22,6 +24,9 @@ private:
   std::array<struct sigaction, signals.size()> handlers_{};
 };
 
+/// Where libtiga is.
+std::filesystem::path library_folder();
+
 /// Whether this build has the module `name`.
 bool has_module(std::string_view name);
 
@@ -32,5 +37,8 @@ void* module_symbol(std::string_view name, const char* symbol, std::string_view 
 
 /// The same for a system library, which is found by its soname.
 void* library_symbol(const std::string& library, const char* symbol);
+
+/// Loads a library likewise, and returns its path, unless it cannot be loaded.
+std::optional<std::string> find_library(const std::string& library);
 
 } // namespace tiga

@@ -23,6 +23,9 @@ void Tensor::require_dtype(DType dtype) const {
   if (dtype != dtype_) {
     reject("a {} tensor cannot be viewed as {}", name_of(dtype_), name_of(dtype));
   }
+  if (device().is_gpu()) {
+    reject("the tensor is on a GPU; copy it to the host with to({{}}) to read it");
+  }
 }
 
 void Tensor::require_index(std::size_t index) const {

@@ -8,6 +8,7 @@
 #include "base/fail.hpp"
 #include "base/hash.hpp"
 #include "base/rows.hpp"
+#include "device/rows.hpp"
 
 namespace tiga::comm {
 namespace {
@@ -113,12 +114,11 @@ void all_reduce(Communicator& comm, const Buffer& values, const Buffer& scratch,
                 Fold fold) {
   const std::uint64_t kind = mix(static_cast<int>(dtype), static_cast<int>(fold));
   const Stamp stamp = enter(comm, "all_reduce", mix(kind, values.size()));
-  const auto count = static_cast<std::int64_t>(values.size() / size_of(dtype));
   const int rank = comm.rank();
   const auto merge_with = [&](int peer) {
     const Buffer& left = peer < rank ? scratch : values;
     const Buffer& right = peer < rank ? values : scratch;
-    fold_elements(fold, dtype, values.data(), left.data(), right.data(), count);
+    device::fold_elements(fold, dtype, values, left, right);
   };
   // The first ranks pair up, so that a power of two of them is left for recursive doubling.
   const int players = static_cast<int>(std::bit_floor(static_cast<unsigned>(comm.size())));

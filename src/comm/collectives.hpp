@@ -26,7 +26,7 @@ template <class T> Array<T> all_gather(Communicator& comm, const T& own) {
 std::string broadcast(Communicator& comm, std::string_view text, int root);
 
 /// Folds `values` across ranks in place, over a tree that depends only on the number of ranks, so
-/// every rank gets the same bits. `scratch` has the same size. It allocates nothing.
+/// every rank gets the same bits. `scratch` has the same size and device. It allocates nothing.
 void all_reduce(Communicator& comm, const Buffer& values, const Buffer& scratch, DType dtype,
                 Fold fold);
 

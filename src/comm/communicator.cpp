@@ -31,6 +31,12 @@ void Communicator::carry_data_on(std::unique_ptr<Transport> transport) {
   blocking_transfer_ = std::make_unique<Transfer>(*data_);
 }
 
+void Communicator::wrap_data_lane(
+    FunctionRef<std::unique_ptr<Transport>(std::unique_ptr<Transport>)> wrap) {
+  data_ = wrap(std::move(data_));
+  blocking_transfer_ = std::make_unique<Transfer>(*data_);
+}
+
 Stamp Communicator::enter_call(std::uint64_t signature) {
   control_->check();
   if (closed_) {
@@ -50,10 +56,10 @@ void Communicator::give_up() {
   abort(error);
 }
 
-bool Communicator::poll(Transfer& transfer) {
+bool Communicator::poll(Transfer& transfer, bool for_stream) {
   try {
     // What has arrived counts even if a peer failed since: it may be an error that all agreed on.
-    if (transfer.poll()) {
+    if (transfer.poll(for_stream)) {
       return true;
     }
     control_->check();
@@ -64,7 +70,7 @@ bool Communicator::poll(Transfer& transfer) {
 }
 
 bool Communicator::poll_or_pause(Transfer& transfer, Backoff& backoff) {
-  if (poll(transfer)) {
+  if (poll(transfer, true)) {
     return true;
   }
   try {
@@ -81,6 +87,24 @@ bool Communicator::poll_or_pause(Transfer& transfer, Backoff& backoff) {
 
 void Communicator::wait(Transfer& transfer) {
   for (Backoff backoff(patience_); !poll_or_pause(transfer, backoff);) {
+  }
+}
+
+void Communicator::finish(Device device, FunctionRef<void()> meanwhile) {
+  if (!device.is_gpu() || size() == 1) {
+    return device::finish(device);
+  }
+  try {
+    const device::Event& end = stream_ends_.try_emplace(device, device).first->second;
+    end.record();
+    for (Backoff backoff(patience_); !end.reached(); backoff.pause()) {
+      meanwhile();
+      data_->progress();
+      control_->check();
+    }
+    data_->progress(); // work that failed can end too
+  } catch (...) {
+    give_up();
   }
 }
 

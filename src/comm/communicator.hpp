@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 
 #include "comm/transfer.hpp"
 #include "comm/waiting.hpp"
@@ -35,14 +36,26 @@ public:
   /// Replaces the data lane, which served to set `transport` up. No other transfer may exist yet.
   void carry_data_on(std::unique_ptr<Transport> transport);
 
+  /// The same for a transport that is made of the present one.
+  void wrap_data_lane(FunctionRef<std::unique_ptr<Transport>(std::unique_ptr<Transport>)> wrap);
+
   /// Opens a collective call and returns the stamp of its messages. Every rank opens the same
   /// calls in the same order with the same `signature`, even if it has nothing to send. A stamp
   /// depends on all earlier calls too, so ranks that differed once never agree again.
   Stamp enter_call(std::uint64_t signature);
 
   /// Makes progress without blocking, and says whether `transfer` is complete.
-  bool poll(Transfer& transfer);
+  bool poll(Transfer& transfer, bool for_stream = false);
+
+  /// Until the host can go on. Messages that a GPU moves itself are left for its stream to wait
+  /// for.
   void wait(Transfer& transfer);
+
+  /// Waits for this thread's work on `device`, which may itself be waiting for a peer.
+  void finish(Device device, FunctionRef<void()> meanwhile);
+  void finish(Device device) {
+    finish(device, [] {});
+  }
 
   /// One turn of a wait, for a caller that must let others use the communicator in between. When
   /// it is closed nothing tells a busy peer from a silent one, so the whole wait has the deadline.
@@ -74,6 +87,7 @@ private:
   std::unique_ptr<ControlChannel> control_;
   std::unique_ptr<Transfer> blocking_transfer_;
   std::vector<bool> sharers_;
+  std::map<Device, device::Event> stream_ends_;
   std::uint64_t calls_ = 0;
   Stamp last_stamp_ = 0;
   bool closed_ = false;

@@ -3,9 +3,11 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 
+#include "device/stream.hpp"
 #include "tiga/transport.h"
 
 namespace tiga::comm {
@@ -27,9 +29,15 @@ public:
   virtual std::string_view name() const = 0;
   virtual int rank() const = 0;
   virtual int size() const = 0;
-  virtual bool takes_device_memory() const { return false; }
 
   virtual void post(std::span<Posting> batch) = 0;
+
+  /// The GPU whose memory it takes, if there is one. Messages of any other are staged on the host.
+  virtual std::optional<Device> gpu() const { return {}; }
+
+  /// Queues messages in that memory to follow this thread's stream, and moves `done` to their end.
+  /// It leaves their status alone. It may wait for a peer that it has not talked to before.
+  virtual void post_on_gpu(std::span<const Posting> /*batch*/, const device::Event& /*done*/) {}
 
   /// Moves all postings along. It throws if a peer that one of them needs is lost.
   virtual void progress() = 0;

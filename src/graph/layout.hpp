@@ -6,6 +6,7 @@
 // the edges in them depend on the graph alone, so results do not depend on the threads. An edge's
 // place in a layout is its slot; there is no padding.
 
+#include <any>
 #include <optional>
 #include <string_view>
 #include <variant>
@@ -86,6 +87,9 @@ struct Layout {
   std::optional<IndexArray> edge_ids;
 
   std::int64_t blocks = 0;
+
+  /// What an executor has made of it on its devices, for all of its kernels to share.
+  mutable std::any on_devices;
 
   /// Appends the visits of the next block.
   void add_block(std::int64_t first_row, std::int64_t end_row, bool reads_ghosts);

@@ -16,14 +16,6 @@ using InMemory = Item::InMemory;
 constexpr int chunk_lanes = 16;
 constexpr std::int64_t most_unrolled_chunks = 16;
 
-Shape dense_strides(const Shape& shape) {
-  Shape strides(shape.size(), 1);
-  for (auto axis = std::ssize(shape) - 1; axis > 0; --axis) {
-    strides[axis - 1] = strides[axis] * shape[axis];
-  }
-  return strides;
-}
-
 /// The last axis with more than one element.
 std::size_t vector_axis(const Shape& shape) {
   std::size_t axis = shape.size() - 1;
@@ -34,6 +26,27 @@ std::size_t vector_axis(const Shape& shape) {
 }
 
 } // namespace
+
+Shape dense_strides(const Shape& shape) {
+  Shape strides(shape.size(), 1);
+  for (auto axis = std::ssize(shape) - 1; axis > 0; --axis) {
+    strides[axis - 1] = strides[axis] * shape[axis];
+  }
+  return strides;
+}
+
+Reg ItemWriter::room(const TensorType& type, std::int64_t count) {
+  return loops_.local(type.dtype, type.item_size() * count);
+}
+
+Item ItemWriter::copied(Reg copy, Reg, const TensorType& type) {
+  return at(copy, type);
+}
+
+Item ItemWriter::formula(const TensorType& type, std::function<Reg(const Chunk&)> read) {
+  return {type.dtype, type.shape,
+          std::make_shared<std::function<Reg(const Chunk&)>>(std::move(read))};
+}
 
 Item ItemWriter::at(Reg pointer, const TensorType& type, int lanes) {
   if (lanes > 1) {
@@ -73,16 +86,25 @@ Item ItemWriter::detached(const Item& item) {
   if (std::holds_alternative<Item::InRegister>(item.form)) {
     return item;
   }
-  const Reg copy = loops_.local(item.dtype, element_count(item.shape));
+  const Reg copy = room({item.dtype, item.shape});
   store(copy, item);
   return at(copy, {item.dtype, item.shape});
+}
+
+Item ItemWriter::shuffled(const Item& item, Reg distance, Reg width) {
+  return detached(elementwise({item.dtype, item.shape}, {item}, [=, this](std::vector<Reg> own) {
+    return loops_.shuffle(own[0], distance, width);
+  }));
 }
 
 InMemory ItemWriter::in_memory(const Item& item) {
   if (const auto* memory = std::get_if<InMemory>(&item.form)) {
     return *memory;
   }
-  const Reg copy = loops_.local(item.dtype, element_count(item.shape));
+  if (item.original) {
+    return {*item.original, dense_strides(item.shape)};
+  }
+  const Reg copy = open_room({item.dtype, item.shape});
   store(copy, item);
   return {copy, dense_strides(item.shape)};
 }
@@ -99,9 +121,11 @@ Reg ItemWriter::read(const Item& item, const Chunk& chunk) {
   if (const auto* held = std::get_if<Item::InRegister>(&item.form)) {
     return held->value;
   }
-  if (const auto* formula = std::get_if<Item::Formula>(&item.form)) {
-    return (**formula)(chunk);
-  }
+  const auto* computed = std::get_if<Item::Formula>(&item.form);
+  return computed != nullptr ? (**computed)(chunk) : load_chunk(item, chunk);
+}
+
+Reg ItemWriter::load_chunk(const Item& item, const Chunk& chunk) {
   const auto& memory = std::get<InMemory>(item.form);
   const Reg first = address(memory, item.dtype, chunk);
   const std::int64_t stride = memory.strides[chunk.axis];
@@ -114,17 +138,21 @@ Reg ItemWriter::read(const Item& item, const Chunk& chunk) {
   });
 }
 
+void ItemWriter::store_chunk(const InMemory& memory, const Chunk& chunk, Reg value) {
+  const DType dtype = loops_.type_of(value).dtype;
+  value = loops_.splat(value, chunk.lanes);
+  const Reg first = address(memory, dtype, chunk);
+  const std::int64_t stride = memory.strides[chunk.axis];
+  const int together = stride == 1 ? chunk.lanes : 1;
+  for (int lane = 0; lane < chunk.lanes; lane += together) {
+    loops_.store(loops_.advance(first, loops_.index(lane), stride * size_of(dtype)),
+                 loops_.extract(value, lane, together));
+  }
+}
+
 void ItemWriter::write(const InMemory& memory, const Item& item) {
-  for_each_chunk(item.shape, [&](const Chunk& chunk) {
-    const Reg value = loops_.splat(read(item, chunk), chunk.lanes);
-    const Reg first = address(memory, item.dtype, chunk);
-    const std::int64_t stride = memory.strides[chunk.axis];
-    const int together = stride == 1 ? chunk.lanes : 1;
-    for (int lane = 0; lane < chunk.lanes; lane += together) {
-      loops_.store(loops_.advance(first, loops_.index(lane), stride * size_of(item.dtype)),
-                   loops_.extract(value, lane, together));
-    }
-  });
+  for_each_chunk(item.shape,
+                 [&](const Chunk& chunk) { store_chunk(memory, chunk, read(item, chunk)); });
 }
 
 void ItemWriter::for_each_chunk(const Shape& shape, FunctionRef<void(const Chunk&)> body) {
@@ -134,7 +162,7 @@ void ItemWriter::for_each_chunk(const Shape& shape, FunctionRef<void(const Chunk
       element_count(shape) / extent * divide_up(extent, chunk_lanes) <= most_unrolled_chunks;
   const std::function<void(std::size_t)> enter = [&](std::size_t axis) {
     if (axis == shape.size()) {
-      chunk.serial = ++chunks_;
+      chunk.serial = new_serial();
       body(chunk);
       return;
     }
@@ -161,9 +189,10 @@ Item ItemWriter::elementwise(const TensorType& type, Items operands,
   for (Item& operand : operands) {
     operand = broadcast(operand, type.shape);
   }
+  const bool is_dealt = std::ranges::any_of(operands, &Item::is_dealt);
   // A value that is used twice in a chunk is computed once.
-  auto formula = [this, operands = std::move(operands), compute = std::move(compute), serial = -1,
-                  value = Reg()](const Chunk& chunk) mutable {
+  auto at_chunk = [this, operands = std::move(operands), compute = std::move(compute), serial = -1,
+                   value = Reg()](const Chunk& chunk) mutable {
     if (serial != chunk.serial) {
       std::vector<Reg> values;
       values.reserve(operands.size());
@@ -176,19 +205,19 @@ Item ItemWriter::elementwise(const TensorType& type, Items operands,
     return value;
   };
   if (type.item_size() == 1) {
-    return in_register(formula({}), type);
+    return in_register(at_chunk({}), type);
   }
-  return {type.dtype, type.shape, std::make_shared<std::function<Reg(const Chunk&)>>(formula)};
+  Item result = formula(type, at_chunk);
+  result.is_dealt = is_dealt;
+  return result;
 }
 
 Item ItemWriter::broadcast(const Item& item, const Shape& shape) {
   if (item.shape == shape || element_count(shape) == 1) {
-    return {item.dtype, shape, item.form};
+    return {item.dtype, shape, item.form, item.is_dealt, item.original};
   }
   if (const auto* held = std::get_if<Item::InRegister>(&item.form)) {
-    return {item.dtype, shape,
-            std::make_shared<std::function<Reg(const Chunk&)>>(
-                [value = held->value](const Chunk&) { return value; })};
+    return formula({item.dtype, shape}, [value = held->value](const Chunk&) { return value; });
   }
   InMemory memory = in_memory(item);
   for (std::size_t axis = 0; axis < item.shape.size(); ++axis) {
@@ -231,7 +260,7 @@ Item ItemWriter::concat(const Items& items, const TensorType& type, std::int64_t
   if (items.size() == 1) {
     return items[0];
   }
-  const Reg joined = loops_.local(type.dtype, type.item_size());
+  const Reg joined = open_room(type);
   InMemory part{joined, dense_strides(type.shape)};
   for (const Item& item : items) {
     write(part, item);

@@ -4,18 +4,21 @@
 
 namespace tiga::kernels {
 
-std::vector<ir::TensorType> state_types(const ir::Program& program, const ir::Op& op) {
-  std::vector<ir::TensorType> types;
+Interface interface_of(const ir::Program& program, const ir::Op& op) {
+  Interface interface;
   if (op.kind == ir::OpKind::apply) {
     for (const ir::ValueId value : op.region(ir::ApplyRegion::identity).yielded) {
-      types.push_back(program.tensor(value));
+      interface.states.push_back(program.tensor(value));
     }
   }
-  return types;
-}
-
-TableShape table_shape(const ir::Program& program, const ir::Op& op) {
-  return {ir::reads_of(program, op).size(), op.results.size(), state_types(program, op).size()};
+  interface.shape = {ir::reads_of(program, op).size(), op.results.size(), interface.states.size()};
+  const auto folds = ir::result_folds(op);
+  for (std::size_t result = 0; result < folds.size(); ++result) {
+    if (const std::optional<Fold> fold = folds[result]) {
+      interface.folded.push_back({result, *fold, program.tensor(op.results[result])});
+    }
+  }
+  return interface;
 }
 
 graph::LayoutKind choose_layout(const ir::Program& program, const ir::Op& apply, bool repeated) {
@@ -38,6 +41,21 @@ LoopFunction lower(const ir::Program& program, const ir::Op& op,
     traverse_slices(kernel);
   } else {
     traverse_rows(kernel, traits);
+  }
+  return std::move(kernel).finish();
+}
+
+bool splits_rows(const ir::Op& apply) {
+  return apply.attributes.order() != Order::strict && !apply.attributes.scan();
+}
+
+LoopFunction lower_for_gpu(const ir::Program& program, const ir::Op& op,
+                           const graph::LayoutTraits& traits) {
+  KernelWriter kernel(program, op, team_for(program, op));
+  if (op.kind == ir::OpKind::map) {
+    kernel.finish_rows([](Reg, int) { return Items(); });
+  } else {
+    traverse_pieces(kernel, traits);
   }
   return std::move(kernel).finish();
 }

@@ -37,15 +37,43 @@ struct TableShape {
   std::size_t size() const { return state(states); }
 };
 
-TableShape table_shape(const ir::Program& program, const ir::Op& op);
+/// What launching a kernel needs to know of its operation.
+struct Interface {
+  struct FoldedResult {
+    std::size_t index;
+    Fold fold;
+    ir::TensorType type;
+  };
 
-/// The types of an apply's reducer state. A map has none.
-std::vector<ir::TensorType> state_types(const ir::Program& program, const ir::Op& op);
+  TableShape shape;
+  std::vector<ir::TensorType> states; ///< Of an apply's reducer. A map has none.
+  std::vector<FoldedResult> folded;
+};
+
+Interface interface_of(const ir::Program& program, const ir::Op& op);
 
 /// The layout that suits an apply. Only a `repeated` one earns back an expensive layout.
 graph::LayoutKind choose_layout(const ir::Program& program, const ir::Op& apply, bool repeated);
 
 /// A function that runs one graph::Visit of a map, or of an apply over a layout with `traits`.
 LoopFunction lower(const ir::Program& program, const ir::Op& op, const graph::LayoutTraits& traits);
+
+/// What a GPU's kernel has in place of a graph::Visit. A map needs only its `scratch`.
+struct Launch {
+  std::int64_t bundle_count = 0;
+  const std::byte* bundles = nullptr; ///< This and the next two are those of a graph::Pass.
+  const std::byte* pieces = nullptr;
+  const std::byte* places = nullptr;
+  std::int64_t resumes = 0; ///< As in graph::Visit.
+  std::int64_t merges = 0;
+  std::byte* scratch = nullptr; ///< For every team, if it does not fit in shared memory.
+};
+
+/// Whether pieces of an apply's rows can be reduced on their own.
+bool splits_rows(const ir::Op& apply);
+
+/// A function for each thread of a Launch. A folded result has an item for each warp.
+LoopFunction lower_for_gpu(const ir::Program& program, const ir::Op& op,
+                           const graph::LayoutTraits& traits);
 
 } // namespace tiga::kernels

@@ -3,17 +3,12 @@
 #include <cstddef>
 
 #include "base/fail.hpp"
+#include "graph/pieces.hpp"
 
 namespace tiga::kernels {
 namespace {
 
 using ir::ApplyRegion;
-
-constexpr int row_lanes = 8;
-
-int running_lanes(const ir::TensorType& type) {
-  return type.item_size() == 1 ? row_lanes : 1;
-}
 
 /// Whether a combine can overwrite its state as it goes: each element depends only on its own.
 bool combines_in_place(const ir::Region& combine) {
@@ -37,43 +32,67 @@ bool only_single_elements(const ir::Program& program, std::span<const ir::Region
   });
 }
 
-KernelWriter::KernelWriter(const ir::Program& program, const ir::Op& op)
-    : program_(program), op_(op), items_(program, loops_), state_types_(state_types(program, op)) {
+KernelWriter::KernelWriter(const ir::Program& program, const ir::Op& op, std::optional<Team> team)
+    : program_(program), op_(op), team_(team), loops_(team_lanes()),
+      items_(team && team->lanes > 1 ? std::make_unique<TeamItemWriter>(program, loops_, *team)
+                                     : std::make_unique<ItemWriter>(program, loops_)),
+      visit_(read_visit()), state_types_(interface_of(program, op).states) {
   // Everything is loaded here, because a compiler cannot know that stores leave the table alone.
-  const auto number = [&](std::int64_t offset) {
-    return loops_.load(loops_.advance(loops_.visit(), offset), DType::int64);
+  const TableShape shape = interface_of(program, op).shape;
+  const auto array_at = [&](std::size_t index, const ir::TensorType& type, Memory memory) {
+    return loops_.load_pointer(table_word(index), memory, type.item_bytes());
   };
-  visit_ = {number(offsetof(graph::Visit, block)), number(offsetof(graph::Visit, first_row)),
-            number(offsetof(graph::Visit, end_row)),
-            loops_.cast(number(offsetof(graph::Visit, resumes)), DType::boolean),
-            loops_.cast(number(offsetof(graph::Visit, finishes)), DType::boolean)};
-
-  const TableShape shape = table_shape(program, op);
-  const auto pointer_at = [&](std::size_t index) { return loops_.load_pointer(table_word(index)); };
   const std::vector<ir::Read> reads = ir::reads_of(program, op);
   for (std::size_t index = 0; index < reads.size(); ++index) {
     const ir::TensorType& type = program.tensor(reads[index].value);
-    const Reg data = pointer_at(TableShape::read(index));
+    const Reg data = array_at(TableShape::read(index), type, Memory::read_only);
     if (reads[index].access == ir::Access::whole) {
-      parameters_.emplace(reads[index].value, items_.at(data, type));
+      parameters_.emplace(reads[index].value, items_->at(data, type));
     } else {
-      fields_.push_back({reads[index], type, data, pointer_at(TableShape::ghosts(index))});
+      fields_.push_back(
+          {reads[index], type, data, array_at(TableShape::ghosts(index), type, Memory::read_only)});
     }
   }
   for (const std::optional<Fold>& fold : ir::result_folds(op)) {
     const ir::TensorType& type = program.tensor(op.results[results_.size()]);
-    Result result{type, fold, pointer_at(shape.result(results_.size())), {}};
+    Result result{type, fold, array_at(shape.result(results_.size()), type, Memory::written), {}};
     if (fold) {
-      result.running = loops_.local(type.dtype, type.item_size() * running_lanes(type));
-      items_.store(result.running, items_.filled(loops_.fold_identity(*fold, type.dtype), type),
-                   running_lanes(type));
+      result.running = items_->room(type, running_lanes(type));
+      items_->store(result.running, items_->filled(loops_.fold_identity(*fold, type.dtype), type),
+                    running_lanes(type));
     }
     results_.push_back(result);
   }
   edge_outputs_ = results_.size() - op.regions.back().yielded.size();
   for (std::size_t index = 0; index < shape.states; ++index) {
-    waiting_.push_back(pointer_at(shape.state(index)));
+    waiting_.push_back(array_at(shape.state(index), state_types_[index], Memory::written));
   }
+}
+
+KernelWriter::Visit KernelWriter::read_visit() {
+  const auto number = [&](std::int64_t offset) {
+    return loops_.load(loops_.advance(loops_.visit(), offset), DType::int64);
+  };
+  const auto flag = [&](std::int64_t offset) {
+    return loops_.cast(number(offset), DType::boolean);
+  };
+  if (team_) {
+    return {loops_.divide(loops_.thread(), graph::warp_lanes),
+            loops_.divide(loops_.thread(), team_lanes()), integer(Word::rows),
+            flag(offsetof(Launch, resumes)), loops_.constant(DType::boolean, 1, 0)};
+  }
+  return {number(offsetof(graph::Visit, block)), number(offsetof(graph::Visit, first_row)),
+          number(offsetof(graph::Visit, end_row)), flag(offsetof(graph::Visit, resumes)),
+          flag(offsetof(graph::Visit, finishes))};
+}
+
+/// How many rows of single elements a thread takes at once.
+int KernelWriter::lanes_of_rows() const {
+  return team_ ? 1 : 8;
+}
+
+int KernelWriter::running_lanes(const ir::TensorType& type) const {
+  return type.item_size() == 1 ? lanes_of_rows() : 1;
 }
 
 Reg KernelWriter::table_word(std::size_t index) {
@@ -81,7 +100,7 @@ Reg KernelWriter::table_word(std::size_t index) {
 }
 
 Reg KernelWriter::pointer(Word word) {
-  return loops_.load_pointer(table_word(TableShape::word(word)));
+  return loops_.load_pointer(table_word(TableShape::word(word)), Memory::read_only, 16);
 }
 
 Reg KernelWriter::integer(Word word) {
@@ -89,13 +108,13 @@ Reg KernelWriter::integer(Word word) {
 }
 
 Item KernelWriter::item_at(Reg array, const ir::TensorType& type, Reg row, int lanes) {
-  return items_.at(loops_.advance(array, row, type.item_bytes()), type, lanes);
+  return items_->at(loops_.advance(array, row, type.item_bytes()), type, lanes);
 }
 
 KernelWriter::State KernelWriter::new_state(std::int64_t count) {
   State state;
   for (const ir::TensorType& type : state_types_) {
-    state.push_back(loops_.local(type.dtype, type.item_size() * count));
+    state.push_back(items_->room(type, count));
   }
   return state;
 }
@@ -111,19 +130,19 @@ KernelWriter::State KernelWriter::state_at(const State& states, Reg index) {
 Items KernelWriter::load_state(const State& state, int lanes) {
   Items items;
   for (std::size_t part = 0; part < state.size(); ++part) {
-    items.push_back(items_.at(state[part], state_types_[part], lanes));
+    items.push_back(items_->at(state[part], state_types_[part], lanes));
   }
   return items;
 }
 
 void KernelWriter::store_state(const State& state, const Items& items, int lanes) {
   for (std::size_t part = 0; part < state.size(); ++part) {
-    items_.store(state[part], items[part], lanes);
+    items_->store(state[part], items[part], lanes);
   }
 }
 
 Items KernelWriter::evaluate(const ir::Region& region, const Items& arguments, FieldReader reader) {
-  return items_.evaluate(region, arguments, [&](const ir::Read& read) {
+  return items_->evaluate(region, arguments, [&](const ir::Read& read) {
     if (read == ir::edge_id_read) {
       return ItemWriter::in_register(loops_.cast(edge_, DType::int32), {DType::int32});
     }
@@ -166,13 +185,21 @@ Items KernelWriter::send(FieldReader reader, Reg edge, const Items& so_far) {
   return evaluate(ApplyRegion::lift, messages);
 }
 
+void KernelWriter::reduce_edge(const State& state, FieldReader reader, Reg edge) {
+  Items so_far = op_.attributes.scan() ? load_state(state) : Items();
+  for (Item& part : so_far) {
+    part = items_->detached(part);
+  }
+  combine_into(state, send(reader, edge, so_far));
+}
+
 void KernelWriter::combine_into(const State& state, const Items& right, int lanes) {
   Items both = load_state(state, lanes);
   both.insert(both.end(), right.begin(), right.end());
   Items next = evaluate(ApplyRegion::combine, both);
   if (!combines_in_place(op_.region(ApplyRegion::combine))) {
     for (Item& item : next) {
-      item = items_.detached(item);
+      item = items_->detached(item);
     }
   }
   store_state(state, next, lanes);
@@ -180,9 +207,9 @@ void KernelWriter::combine_into(const State& state, const Items& right, int lane
 
 void KernelWriter::deliver(const Result& result, const Item& item, Reg position, int lanes) {
   if (result.fold) {
-    items_.fold_into(result.running, *result.fold, item, lanes);
+    items_->fold_into(result.running, *result.fold, item, lanes);
   } else {
-    items_.store(loops_.advance(result.data, position, result.type.item_bytes()), item, lanes);
+    items_->store(loops_.advance(result.data, position, result.type.item_bytes()), item, lanes);
   }
 }
 
@@ -198,6 +225,11 @@ void KernelWriter::finish_row(Reg row, const Items& state, int lanes) {
 }
 
 void KernelWriter::for_rows(int lanes, FunctionRef<void(Reg, int)> body) {
+  if (team_) {
+    return loops_.sweep(visit_.first_row, visit_.end_row,
+                        loops_.divide(loops_.threads(), team_lanes()),
+                        [&](Reg row) { body(row, 1); });
+  }
   Reg tail = visit_.first_row;
   if (lanes > 1) {
     const Reg rows = loops_.scalar(ir::ScalarOp::subtract, {visit_.end_row, visit_.first_row});
@@ -212,8 +244,16 @@ void KernelWriter::finish_rows(FunctionRef<Items(Reg, int)> state_of) {
   const auto finishing = std::span(op_.regions).last(op_.kind == ir::OpKind::apply ? 2 : 1);
   const bool across_rows =
       !ir::row_space(program_, op_).empty() && only_single_elements(program_, finishing);
-  for_rows(across_rows ? row_lanes : 1,
+  for_rows(across_rows ? lanes_of_rows() : 1,
            [&](Reg row, int lanes) { finish_row(row, state_of(row, lanes), lanes); });
+}
+
+void KernelWriter::fold_across_teams(const Result& result) {
+  for (int distance = team_lanes(); team_ && distance < graph::warp_lanes; distance *= 2) {
+    const Item other = items_->shuffled(items_->at(result.running, result.type),
+                                        loops_.index(distance), loops_.index(graph::warp_lanes));
+    items_->fold_into(result.running, result.fold.value_or(Fold::sum), other);
+  }
 }
 
 LoopFunction KernelWriter::finish() && {
@@ -222,11 +262,20 @@ LoopFunction KernelWriter::finish() && {
       if (!result.fold) {
         continue;
       }
-      Item total = items_.at(result.running, result.type, running_lanes(result.type));
+      fold_across_teams(result);
+      Item total = items_->at(result.running, result.type, running_lanes(result.type));
       if (auto* lanes = std::get_if<Item::InRegister>(&total.form)) {
         lanes->value = loops_.fold_lanes(*result.fold, lanes->value);
       }
-      items_.store(loops_.advance(result.data, visit_.block, result.type.item_bytes()), total);
+      const auto keep = [&] {
+        items_->store(loops_.advance(result.data, visit_.block, result.type.item_bytes()), total);
+      };
+      if (team_) {
+        const Reg lane = loops_.remainder(loops_.thread(), graph::warp_lanes);
+        loops_.when(loops_.scalar(ir::ScalarOp::less, {lane, loops_.index(team_lanes())}), keep);
+      } else {
+        keep();
+      }
     }
   });
   return std::move(loops_).finish();

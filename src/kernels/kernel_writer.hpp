@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/items.hpp"
 #include "kernels/kernel.hpp"
+#include "kernels/team_items.hpp"
 
 namespace tiga::kernels {
 
@@ -13,7 +13,8 @@ bool only_single_elements(const ir::Program& program, std::span<const ir::Region
 /// What all traversals share: the kernel's table, the reducer's algebra, and the results.
 class KernelWriter {
 public:
-  KernelWriter(const ir::Program& program, const ir::Op& op);
+  /// With a `team` the kernel is for a GPU.
+  KernelWriter(const ir::Program& program, const ir::Op& op, std::optional<Team> team = {});
   KernelWriter(const KernelWriter&) = delete;
   KernelWriter& operator=(const KernelWriter&) = delete;
 
@@ -25,7 +26,7 @@ public:
     Reg ghosts;
   };
 
-  /// The fields of graph::Visit.
+  /// The fields of graph::Visit. On a GPU the block is a warp, and the first row a team's.
   struct Visit {
     Reg block;
     Reg first_row;
@@ -41,7 +42,8 @@ public:
   using State = std::vector<Reg>;
 
   LoopWriter& loops() { return loops_; }
-  ItemWriter& items() { return items_; }
+  ItemWriter& items() { return *items_; }
+  int team_lanes() const { return team_.value_or(Team()).lanes; }
   const ir::Op& op() const { return op_; }
   const Visit& visit() const { return visit_; }
   const std::vector<Field>& fields() const { return fields_; }
@@ -52,7 +54,7 @@ public:
   Item item_at(Reg array, const ir::TensorType& type, Reg row, int lanes = 1);
 
   State new_state(std::int64_t count);
-  /// The states in which rows wait between their two visits, by row.
+  /// The states in which rows wait between their two visits, by row; on a GPU, those of pieces.
   const State& waiting_states() const { return waiting_; }
   State state_at(const State& states, Reg index);
   Items load_state(const State& state, int lanes = 1);
@@ -64,6 +66,9 @@ public:
   /// Runs the edge function, stores its outputs at row `edge`, and returns the lifted messages.
   /// Only a scan has arguments for it.
   Items send(FieldReader reader, Reg edge, const Items& so_far = {});
+
+  /// Sends along an edge, and combines its messages into `state`.
+  void reduce_edge(const State& state, FieldReader reader, Reg edge);
 
   /// Prefetches row `edge` of the outputs that are kept for each edge.
   void prefetch_edge_outputs(Reg edge);
@@ -90,6 +95,10 @@ private:
     Reg running; ///< The fold so far, with a lane for each row of a vector.
   };
 
+  Visit read_visit();
+  int lanes_of_rows() const;
+  int running_lanes(const ir::TensorType& type) const;
+  void fold_across_teams(const Result& result);
   Reg table_word(std::size_t index);
   Items evaluate(const ir::Region& region, const Items& arguments, FieldReader reader);
   Items evaluate(ir::ApplyRegion region, const Items& arguments);
@@ -97,8 +106,9 @@ private:
 
   const ir::Program& program_;
   const ir::Op& op_;
+  std::optional<Team> team_;
   LoopWriter loops_;
-  ItemWriter items_;
+  std::unique_ptr<ItemWriter> items_;
   Visit visit_{};
   std::vector<Field> fields_;
   std::map<ir::ValueId, Item> parameters_;
@@ -111,5 +121,6 @@ private:
 
 void traverse_rows(KernelWriter& kernel, const graph::LayoutTraits& traits);
 void traverse_slices(KernelWriter& kernel);
+void traverse_pieces(KernelWriter& kernel, const graph::LayoutTraits& traits);
 
 } // namespace tiga::kernels

@@ -10,16 +10,20 @@ namespace {
 
 using ir::ScalarOp;
 
-constexpr RegType pointer_type{.is_pointer = true};
 constexpr std::size_t largest_stack_local = 4096;
 constexpr std::size_t most_stack_bytes = 1 << 18;
 
+constexpr RegType pointer_to(Memory memory) {
+  return {.is_pointer = true, .memory = memory};
+}
+
 } // namespace
 
-LoopWriter::LoopWriter()
-    : table_(append({Code::parameter, pointer_type, {}, 0})),
-      visit_(append({Code::parameter, pointer_type, {}, 1})),
-      scratch_(append({Code::parameter, pointer_type, {}, 2})) {}
+LoopWriter::LoopWriter(int team_lanes)
+    : function_{.team_lanes = team_lanes},
+      table_(append({Code::parameter, pointer_to(Memory::read_only), {}, 0})),
+      visit_(append({Code::parameter, pointer_to(Memory::read_only), {}, 1})),
+      scratch_(append({Code::parameter, pointer_to(Memory::scratch), {}, 2})) {}
 
 Reg LoopWriter::append(Instruction instruction) {
   function_.code.push_back(std::move(instruction));
@@ -46,6 +50,14 @@ Reg LoopWriter::scalar(ScalarOp op, std::vector<Reg> operands) {
     type.dtype = DType::boolean;
   }
   return append({.code = Code::scalar, .type = type, .operands = std::move(operands), .op = op});
+}
+
+Reg LoopWriter::divide(Reg value, std::int64_t divisor) {
+  return divisor == 1 ? value : scalar(ScalarOp::divide, {value, index(divisor)});
+}
+
+Reg LoopWriter::remainder(Reg value, std::int64_t divisor) {
+  return subtract(value, scale(divide(value, divisor), divisor));
 }
 
 Reg LoopWriter::scale(Reg value, std::int64_t factor) {
@@ -112,10 +124,16 @@ Reg LoopWriter::fold_lanes(Fold fold, Reg vector) {
 
 Reg LoopWriter::local(DType dtype, std::int64_t count) {
   const std::size_t bytes = count * size_of(dtype);
-  if (bytes <= largest_stack_local && stack_bytes_ < most_stack_bytes) {
-    stack_bytes_ += round_up(bytes, 64);
-    return append({Code::local, pointer_type, {}, static_cast<std::int64_t>(bytes)});
-  }
+  return bytes <= largest_stack_local && stack_bytes_ < most_stack_bytes ? on_stack(bytes)
+                                                                         : in_scratch(bytes);
+}
+
+Reg LoopWriter::on_stack(std::size_t bytes) {
+  stack_bytes_ += round_up(bytes, 64);
+  return append({Code::local, pointer_to(Memory::local), {}, static_cast<std::int64_t>(bytes)});
+}
+
+Reg LoopWriter::in_scratch(std::size_t bytes) {
   const auto offset = static_cast<std::int64_t>(function_.scratch_bytes);
   function_.scratch_bytes += round_up(bytes, 64);
   return advance(scratch_, offset);
@@ -123,7 +141,7 @@ Reg LoopWriter::local(DType dtype, std::int64_t count) {
 
 Reg LoopWriter::advance(Reg pointer, Reg count, std::size_t bytes_each) {
   return append(
-      {Code::advance, pointer_type, {pointer, count}, static_cast<std::int64_t>(bytes_each)});
+      {Code::advance, type_of(pointer), {pointer, count}, static_cast<std::int64_t>(bytes_each)});
 }
 
 Reg LoopWriter::advance(Reg pointer, std::int64_t bytes) {
@@ -134,8 +152,9 @@ Reg LoopWriter::load(Reg pointer, DType dtype, int lanes) {
   return append({Code::load, {dtype, lanes}, {pointer}});
 }
 
-Reg LoopWriter::load_pointer(Reg pointer) {
-  return append({Code::load, pointer_type, {pointer}});
+Reg LoopWriter::load_pointer(Reg pointer, Memory memory, std::size_t item_bytes) {
+  return append(
+      {Code::load, pointer_to(memory), {pointer}, std::int64_t(alignment_for(item_bytes))});
 }
 
 Reg LoopWriter::load_index(Reg table, Reg position, std::size_t bytes_each) {
@@ -166,6 +185,35 @@ void LoopWriter::when(Reg condition, FunctionRef<void()> body) {
 
 void LoopWriter::unless(Reg condition, FunctionRef<void()> body) {
   when(scalar(ScalarOp::logical_not, {condition}), body);
+}
+
+Reg LoopWriter::thread() {
+  return append({Code::thread});
+}
+
+Reg LoopWriter::threads() {
+  return append({Code::thread, {}, {}, 1});
+}
+
+Reg LoopWriter::shift_left(Reg value, Reg bits) {
+  return append({Code::shift, {}, {value, bits}, 1});
+}
+
+Reg LoopWriter::shift_right(Reg value, Reg bits) {
+  return append({Code::shift, {}, {value, bits}});
+}
+
+Reg LoopWriter::shuffle(Reg value, Reg distance, Reg width) {
+  return append({Code::shuffle, type_of(value), {value, distance, width}});
+}
+
+void LoopWriter::barrier() {
+  append({Code::barrier, {}, {}, function_.team_lanes});
+}
+
+void LoopWriter::sweep(Reg begin, Reg end, Reg step, FunctionRef<void(Reg)> body) {
+  body(append({Code::sweep, {}, {begin, end, step}}));
+  append({Code::end});
 }
 
 } // namespace tiga::kernels

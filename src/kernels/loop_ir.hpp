@@ -2,6 +2,7 @@
 
 // The loop IR: structured loops over vector registers and memory. An emitter only spells it.
 
+#include <bit>
 #include <string>
 #include <vector>
 
@@ -14,12 +15,22 @@ namespace tiga::kernels {
 /// The position of the instruction that computes a value. It is visible to the end of its block.
 using Reg = int;
 
+/// What a pointer leads to.
+enum class Memory : std::uint8_t {
+  written,   ///< A result, or anything else.
+  read_only, ///< What no thread writes during this launch.
+  scratch,   ///< A thread's own on the CPU, and its team's on a GPU.
+  local,
+};
+
 struct RegType {
   DType dtype = DType::int64;
   int lanes = 1;
   bool is_pointer = false;
+  Memory memory = Memory::written;
 };
 
+/// `thread`, `shift`, `shuffle`, `barrier` and `sweep` are for a GPU alone.
 enum class Code : std::uint8_t {
   parameter,  ///< Pointer number `integer` of the function's three: table, visit and scratch.
   constant,   ///< `real` for a float, and `integer` otherwise.
@@ -30,10 +41,15 @@ enum class Code : std::uint8_t {
   assemble,   ///< (lane...)
   local,      ///< A pointer to `integer` bytes that are private to this call.
   advance,    ///< (pointer, count): `count` times `integer` bytes further on.
-  load,       ///< (pointer)
+  load,       ///< (pointer). A pointer that it loads is a multiple of `integer` on a GPU.
   load_index, ///< (pointer): an unsigned number of `integer` bytes, as an int64.
+  thread,     ///< This thread's index in the launch, or if `integer` is 1 the number of threads.
+  shift,      ///< (value, bits): to the left if `integer` is 1, and otherwise to the right.
+  shuffle,    ///< (value, distance, width): that of the lane at `distance`, by exclusive or.
   store,      ///< (pointer, value)
   prefetch,   ///< (pointer)
+  barrier,    ///< Waits for the `integer` lanes of this team, and then sees what they stored.
+  sweep,      ///< (begin, end, step): a loop whose step is not a constant.
   loop,       ///< (begin, end): opens a block that runs for each int64 in steps of `integer`.
   when,       ///< (condition): opens a block that runs if it is true.
   end,        ///< Closes the innermost block.
@@ -49,9 +65,15 @@ struct Instruction {
 };
 
 struct LoopFunction {
-  std::vector<Instruction> code;
-  std::size_t scratch_bytes = 0; ///< What each thread must pass as its third parameter.
+  std::vector<Instruction> code = {};
+  std::size_t scratch_bytes = 0; ///< What each thread or team must pass as its third parameter.
+  int team_lanes = 1;
 };
+
+/// What a GPU kernel may assume of the address of an array with such items.
+constexpr std::size_t alignment_for(std::size_t item_bytes) {
+  return std::size_t{1} << std::countr_zero(item_bytes | 16);
+}
 
 /// The function as text, for people to read.
 std::string print(const LoopFunction& function);
@@ -59,7 +81,7 @@ std::string print(const LoopFunction& function);
 /// Writes a LoopFunction. Where lanes differ, an operand of one lane is repeated.
 class LoopWriter {
 public:
-  LoopWriter();
+  explicit LoopWriter(int team_lanes = 1);
 
   Reg table() const { return table_; }
   Reg visit() const { return visit_; }
@@ -69,6 +91,9 @@ public:
   Reg constant(DType dtype, std::int64_t integer, double real);
   Reg scalar(ir::ScalarOp op, std::vector<Reg> operands);
   Reg add(Reg left, Reg right) { return scalar(ir::ScalarOp::add, {left, right}); }
+  Reg subtract(Reg left, Reg right) { return scalar(ir::ScalarOp::subtract, {left, right}); }
+  Reg divide(Reg value, std::int64_t divisor);
+  Reg remainder(Reg value, std::int64_t divisor);
   Reg scale(Reg value, std::int64_t factor);
   Reg choose(Reg condition, Reg if_true, Reg if_false);
   Reg cast(Reg value, DType dtype);
@@ -83,10 +108,12 @@ public:
 
   /// Room for `count` elements: in registers or on the stack if it is small, in scratch otherwise.
   Reg local(DType dtype, std::int64_t count);
+  Reg on_stack(std::size_t bytes);
+  Reg in_scratch(std::size_t bytes);
   Reg advance(Reg pointer, Reg count, std::size_t bytes_each);
   Reg advance(Reg pointer, std::int64_t bytes);
   Reg load(Reg pointer, DType dtype, int lanes = 1);
-  Reg load_pointer(Reg pointer);
+  Reg load_pointer(Reg pointer, Memory memory, std::size_t item_bytes);
   /// Entry `position` of a table of unsigned numbers that have `bytes_each`.
   Reg load_index(Reg table, Reg position, std::size_t bytes_each);
   void store(Reg pointer, Reg value);
@@ -95,6 +122,15 @@ public:
   void loop(Reg begin, Reg end, std::int64_t step, FunctionRef<void(Reg index)> body);
   void when(Reg condition, FunctionRef<void()> body);
   void unless(Reg condition, FunctionRef<void()> body);
+
+  Reg thread();
+  Reg threads();
+  Reg shift_left(Reg value, Reg bits);
+  Reg shift_right(Reg value, Reg bits);
+  /// All of the aligned `width` lanes around this one must take part.
+  Reg shuffle(Reg value, Reg distance, Reg width);
+  void barrier();
+  void sweep(Reg begin, Reg end, Reg step, FunctionRef<void(Reg index)> body);
 
   LoopFunction finish() && { return std::move(function_); }
 

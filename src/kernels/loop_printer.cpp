@@ -8,8 +8,9 @@ namespace tiga::kernels {
 namespace {
 
 constexpr auto code_names = std::to_array<std::string_view>(
-    {"parameter", "constant", "", "cast", "splat", "extract", "assemble", "local", "advance",
-     "load", "load_index", "store", "prefetch", "loop", "when", "end"});
+    {"parameter", "constant", "",        "cast",       "splat",  "extract", "assemble",
+     "local",     "advance",  "load",    "load_index", "thread", "shift",   "shuffle",
+     "store",     "prefetch", "barrier", "sweep",      "loop",   "when",    "end"});
 static_assert(code_names.size() == static_cast<std::size_t>(Code::end) + 1);
 
 std::string spelled(const RegType& type) {
@@ -30,7 +31,10 @@ std::string operand(const LoopFunction& function, Reg reg) {
 std::string_view integer_label(Code code) {
   switch (code) {
   case Code::parameter:
+  case Code::thread:
     return "number";
+  case Code::shift:
+    return "left";
   case Code::extract:
     return "from";
   case Code::local:
@@ -68,11 +72,11 @@ std::string print(const LoopFunction& function) {
                                       : code_names.at(static_cast<std::size_t>(code));
     depth -= code == Code::end ? 1 : 0;
     text.append(2 * depth, ' ');
-    if (code < Code::store || code == Code::loop) {
+    if (code < Code::store || code == Code::sweep || code == Code::loop) {
       text += fmt::format("%{}: {} = ", reg, spelled(instruction.type));
     }
     text += fmt::format("{}{}{}\n", name, words.empty() ? "" : " ", fmt::join(words, ", "));
-    depth += code == Code::loop || code == Code::when ? 1 : 0;
+    depth += code >= Code::sweep && code <= Code::when ? 1 : 0;
   }
   return text;
 }

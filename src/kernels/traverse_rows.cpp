@@ -1,7 +1,7 @@
 // One row at a time, with its state in registers and the item's elements in the lanes.
 
 #include "base/numbers.hpp"
-#include "kernels/kernel_writer.hpp"
+#include "kernels/edge_addresses.hpp"
 
 namespace tiga::kernels {
 namespace {
@@ -31,18 +31,16 @@ public:
   RowTraversal(KernelWriter& kernel, const graph::LayoutTraits& traits)
       : kernel_(kernel), loops_(kernel.loops()), traits_(traits),
         scan_(kernel.op().attributes.scan()), split_(traits.kind != graph::LayoutKind::rows),
-        mixed_(traits.mixes_ghosts), sources_(kernel.pointer(Word::sources)),
-        edge_ids_(kernel.pointer(Word::edge_ids)),
-        owned_sources_(kernel.integer(Word::owned_sources)),
+        edges_(kernel, traits),
         last_slot_(loops_.add(kernel.integer(Word::edges), loops_.index(-1))) {}
 
   void run() {
-    if (split_ || !mixed_) {
+    if (split_ || !traits_.mixes_ghosts) {
       return reduce_rows();
     }
     // Most blocks of a mesh read no ghost, and their edges need not ask.
     loops_.when(kernel_.visit().resumes, [&] { reduce_rows(); });
-    mixed_ = false;
+    edges_.assume_owned_sources();
     loops_.unless(kernel_.visit().resumes, [&] { reduce_rows(); });
   }
 
@@ -81,30 +79,6 @@ private:
     });
   }
 
-  Reg source_address(const Field& field, Reg slot) {
-    Reg source = loops_.load_index(sources_, slot, 4);
-    Reg array = field.data;
-    if (mixed_) {
-      const Reg owned = loops_.scalar(ScalarOp::less, {source, owned_sources_});
-      array = loops_.choose(owned, field.data, field.ghosts);
-      source =
-          loops_.choose(owned, source, loops_.scalar(ScalarOp::subtract, {source, owned_sources_}));
-    } else if (split_) {
-      array = loops_.choose(kernel_.visit().resumes, field.ghosts, field.data);
-    }
-    return loops_.advance(array, source, field.type.item_bytes());
-  }
-
-  Reg edge_in(Reg slot) {
-    return traits_.edge_id_bytes == 0 ? slot
-                                      : loops_.load_index(edge_ids_, slot, traits_.edge_id_bytes);
-  }
-
-  Reg edge_address(const Field& field, Reg slot) {
-    return loops_.advance(field.data, traits_.fields_by_slot ? slot : edge_in(slot),
-                          field.type.item_bytes());
-  }
-
   void prefetch_item(Reg item, const ir::TensorType& type) {
     const auto bytes = std::min<std::int64_t>(type.item_bytes(), most_prefetched_bytes);
     for (std::int64_t offset = 0; offset < bytes; offset += cache_line) {
@@ -121,14 +95,14 @@ private:
     for (const Field& field : kernel_.fields()) {
       if (field.read.access == ir::Access::source &&
           field.type.item_bytes() >= least_prefetched_bytes) {
-        prefetch_item(source_address(field, ahead), field.type);
+        prefetch_item(edges_.address(field, ahead), field.type);
       } else if (field.read.access == ir::Access::edge && scattered_edges &&
                  !traits_.fields_by_slot) {
-        prefetch_item(edge_address(field, ahead), field.type);
+        prefetch_item(edges_.address(field, ahead), field.type);
       }
     }
     if (scattered_edges) {
-      kernel_.prefetch_edge_outputs(edge_in(ahead));
+      kernel_.prefetch_edge_outputs(edges_.edge_in(ahead));
     }
   }
 
@@ -138,16 +112,9 @@ private:
       if (field.read.access == ir::Access::row) {
         return kernel_.item_at(field.data, field.type, row);
       }
-      return kernel_.items().at(field.read.access == ir::Access::source
-                                    ? source_address(field, slot)
-                                    : edge_address(field, slot),
-                                field.type);
+      return kernel_.items().at(edges_.address(field, slot), field.type);
     };
-    Items so_far = scan_ ? kernel_.load_state(state) : Items();
-    for (Item& part : so_far) {
-      part = kernel_.items().detached(part);
-    }
-    kernel_.combine_into(state, kernel_.send(read, edge_in(slot), so_far));
+    kernel_.reduce_edge(state, read, edges_.edge_in(slot));
   }
 
   KernelWriter& kernel_;
@@ -155,10 +122,7 @@ private:
   graph::LayoutTraits traits_;
   std::optional<Direction> scan_;
   bool split_;
-  bool mixed_; // each edge finds out whether its source is owned
-  Reg sources_;
-  Reg edge_ids_;
-  Reg owned_sources_;
+  EdgeAddresses edges_;
   Reg last_slot_;
 };
 

@@ -40,7 +40,7 @@ public:
   /// `layout` is null unless the operation is an apply. It and the routine outlive the kernel.
   virtual std::unique_ptr<Kernel> bind(std::int64_t rows, const graph::Layout* layout) const = 0;
 
-  /// Empty if the routine is interpreted.
+  /// Empty if it has none of that kind.
   virtual std::string code(CodeKind kind) const = 0;
 };
 
@@ -50,6 +50,9 @@ public:
   virtual ~Executor() = default;
 
   virtual std::string_view name() const = 0;
+
+  /// Where its kernels find their arrays. A GPU's only queue their work, on this thread's stream.
+  virtual Device device() const { return {}; }
 
   /// Runs the passes that this executor wants.
   virtual ir::Program transform(ir::Program program) const = 0;

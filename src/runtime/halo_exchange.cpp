@@ -5,8 +5,9 @@
 
 #include "base/hash.hpp"
 #include "base/numbers.hpp"
-#include "base/rows.hpp"
 #include "comm/shared_memory.hpp"
+#include "device/memory.hpp"
+#include "device/rows.hpp"
 
 namespace tiga::runtime {
 namespace {
@@ -23,8 +24,8 @@ bool are_consecutive(const Array<std::uint32_t>& rows) {
 
 HaloExchange::HaloExchange(comm::Communicator& comm, const partition::HaloMap& map,
                            Direction direction, std::vector<std::size_t> row_bytes,
-                           std::uint64_t signature)
-    : comm_(comm), map_(map), row_bytes_(std::move(row_bytes)),
+                           std::uint64_t signature, Device device)
+    : comm_(comm), device_(device), row_bytes_(std::move(row_bytes)),
       total_row_bytes_(std::reduce(row_bytes_.begin(), row_bytes_.end())),
       signature_(mix(mix(signature, total_row_bytes_), static_cast<int>(direction))),
       lands_in_place_(row_bytes_.size() == 1 && map.ghost_places.empty()),
@@ -36,25 +37,29 @@ HaloExchange::HaloExchange(comm::Communicator& comm, const partition::HaloMap& m
   const bool forward = direction == Direction::to_ghosts;
   inlets_ = forward ? map.receives : map.sends;
   const Array<std::uint32_t>& listed = forward ? map.send_rows : map.ghost_places;
+  arrivals_ = device::on_device(device, IndexArray(forward ? map.ghost_places : map.send_rows));
   for (const Peer& peer : forward ? map.sends : map.receives) {
     Outlet& outlet = outlets_.emplace_back(Outlet{peer, {}});
     if (!listed.empty()) {
       const Array<std::uint32_t> rows = listed.slice(peer.first, peer.count);
       outlet.peer.first = rows[0];
-      outlet.rows = are_consecutive(rows) ? IndexArray() : IndexArray(rows);
+      outlet.rows =
+          are_consecutive(rows) ? IndexArray() : device::on_device(device, IndexArray(rows));
     }
     bytes_sent_ += bytes_of(peer);
   }
   make_inboxes_and_rooms();
   list_messages();
   for (const std::size_t bytes : row_bytes_) {
-    ghosts_.push_back(lands_in_place_ || !forward ? inbox_[0]
-                                                  : touched_buffer(map.ghosts() * bytes));
+    ghosts_.push_back(lands_in_place_ || !forward
+                          ? inbox_[0]
+                          : device::lasting_buffer(device, map.ghosts() * bytes));
   }
 }
 
 bool HaloExchange::is_shared(const Peer& peer) const {
-  return comm_.shares_memory_with(peer.rank) && bytes_of(peer) >= least_shared_bytes;
+  return !device_.is_gpu() && comm_.shares_memory_with(peer.rank) &&
+         bytes_of(peer) >= least_shared_bytes;
 }
 
 void HaloExchange::make_inboxes_and_rooms() {
@@ -75,7 +80,7 @@ void HaloExchange::make_inboxes_and_rooms() {
           {peer.rank, Array<Invitation>(1, {handle, {offset, second + offset}}).buffer()});
     }
   }
-  inbox_[0] = segment ? segment->bytes().slice(0, size) : touched_buffer(size);
+  inbox_[0] = segment ? segment->bytes().slice(0, size) : device::lasting_buffer(device_, size);
   inbox_[1] = segment ? segment->bytes().slice(second, size) : inbox_[0];
 
   std::vector<comm::Message> from_readers;
@@ -97,7 +102,7 @@ void HaloExchange::make_inboxes_and_rooms() {
         std::fill_n(outlet.room[turn].data(), bytes, std::byte{0}); // takes the page faults now
       }
     } else if (row_bytes_.size() > 1 || !outlet.rows.empty()) {
-      outlet.room.fill(touched_buffer(bytes));
+      outlet.room.fill(device::lasting_buffer(device_, bytes));
     }
   }
   // A segment can be closed once its writers have answered.
@@ -133,8 +138,9 @@ std::size_t HaloExchange::offset_in_message(const Peer& peer, std::size_t field)
   return peer.count * std::reduce(before.begin(), before.end());
 }
 
-const std::byte* HaloExchange::arrived(const Peer& peer, std::size_t field) const {
-  return inbox_[turn_].data() + (peer.first * total_row_bytes_) + offset_in_message(peer, field);
+Buffer HaloExchange::arrived(const Peer& peer, std::size_t field) const {
+  return inbox_[turn_].slice((peer.first * total_row_bytes_) + offset_in_message(peer, field),
+                             peer.count * row_bytes_[field]);
 }
 
 void HaloExchange::pack(std::span<const Buffer* const> fields) {
@@ -147,12 +153,12 @@ void HaloExchange::pack(std::span<const Buffer* const> fields) {
       continue;
     }
     for (std::size_t field = 0; field < fields.size(); ++field) {
-      std::byte* to = room[turn_].data() + offset_in_message(peer, field);
       const std::size_t bytes = row_bytes_[field];
+      const Buffer to = room[turn_].slice(offset_in_message(peer, field), peer.count * bytes);
       if (rows.empty()) {
-        copy_bytes(to, fields[field]->data() + (peer.first * bytes), peer.count * bytes);
+        device::copy(to, fields[field]->slice(peer.first * bytes, to.size()));
       } else {
-        gather_rows(to, fields[field]->data(), rows, bytes);
+        device::gather_rows(to, *fields[field], rows, bytes);
       }
     }
   }
@@ -173,14 +179,13 @@ void HaloExchange::unpack() {
     return;
   }
   for (std::size_t field = 0; field < ghosts_.size(); ++field) {
-    std::byte* ghosts = ghosts_[field].data();
     const std::size_t bytes = row_bytes_[field];
     for (const Peer& peer : inlets_) {
-      if (map_.ghost_places.empty()) {
-        copy_bytes(ghosts + (peer.first * bytes), arrived(peer, field), peer.count * bytes);
+      const Buffer rows = arrived(peer, field);
+      if (arrivals_.empty()) {
+        device::copy(ghosts_[field].slice(peer.first * bytes, rows.size()), rows);
       } else {
-        scatter_rows(ghosts, arrived(peer, field),
-                     IndexArray(map_.ghost_places.slice(peer.first, peer.count)), bytes);
+        device::scatter_rows(ghosts_[field], rows, arrivals_.slice(peer.first, peer.count), bytes);
       }
     }
   }
@@ -188,9 +193,8 @@ void HaloExchange::unpack() {
 
 void HaloExchange::fold_into(std::size_t field, const Buffer& owned, Fold fold, DType dtype) const {
   for (const Peer& peer : inlets_) {
-    fold_rows(fold, dtype, owned.data(), arrived(peer, field),
-              IndexArray(map_.send_rows.slice(peer.first, peer.count)),
-              row_bytes_[field] / size_of(dtype));
+    device::fold_rows(fold, dtype, owned, arrived(peer, field),
+                      arrivals_.slice(peer.first, peer.count), row_bytes_[field] / size_of(dtype));
   }
 }
 

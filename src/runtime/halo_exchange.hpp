@@ -9,19 +9,21 @@ namespace tiga::runtime {
 /// The buffers with which a halo map carries some fields, in one message a peer. It can be used
 /// again and again without allocating: pack, start, wait for transfer(), and unpack or fold.
 ///
-/// For a peer on this host, rows are packed straight into its memory, and the message only says so.
+/// For a peer on this host, host rows are packed straight into its memory, and the message only
+/// says so.
 class HaloExchange {
 public:
   enum class Direction : std::uint8_t { to_ghosts, to_owners };
 
-  /// Collective. `row_bytes` has an entry for each field. `map` must outlive the exchange.
+  /// Collective. `row_bytes` has an entry for each field. The fields and their ghosts are on
+  /// `device`.
   HaloExchange(comm::Communicator& comm, const partition::HaloMap& map, Direction direction,
-               std::vector<std::size_t> row_bytes, std::uint64_t signature);
+               std::vector<std::size_t> row_bytes, std::uint64_t signature, Device device = {});
 
   /// Opens the collective call. The fields must stay as they are until the transfer is complete.
   void pack(std::span<const Buffer* const> fields);
 
-  /// Never blocks.
+  /// Never waits for a peer.
   void start();
   comm::Transfer& transfer() { return transfer_; }
 
@@ -51,12 +53,13 @@ private:
   bool is_shared(const Peer& peer) const;
   std::size_t bytes_of(const Peer& peer) const { return peer.count * total_row_bytes_; }
   std::size_t offset_in_message(const Peer& peer, std::size_t field) const;
-  const std::byte* arrived(const Peer& peer, std::size_t field) const;
+  Buffer arrived(const Peer& peer, std::size_t field) const;
   void make_inboxes_and_rooms();
   void list_messages();
 
   comm::Communicator& comm_;
-  const partition::HaloMap& map_;
+  Device device_;
+  IndexArray arrivals_; // the row that each row of the inbox is for, unless they are in order
   std::vector<std::size_t> row_bytes_;
   std::size_t total_row_bytes_;
   std::uint64_t signature_;

@@ -4,15 +4,23 @@
 
 #include "base/clock.hpp"
 #include "base/fail.hpp"
+#include "device/memory.hpp"
 #include "ir/text.hpp"
 #include "runtime/planner.hpp"
 
 namespace tiga::runtime {
+namespace {
+
+bool is_aligned(const Buffer& buffer, std::size_t alignment) {
+  return reinterpret_cast<std::uintptr_t>(buffer.data()) % alignment == 0;
+}
+
+} // namespace
 
 Plan::Plan(const Environment& environment, std::shared_ptr<Compilation> compilation,
            const Graphs& graphs, const ExecutableOptions& options)
     : environment_(environment), compilation_(std::move(compilation)),
-      scheduler_(environment.comm, environment.trace) {
+      scheduler_(environment.comm, environment.trace, executor().device()) {
   const double began = now();
   const std::vector<KernelRequest> requests = Planner(*this, options).plan(graphs);
   const double planned = now();
@@ -50,6 +58,14 @@ void Plan::describe(const KernelRequest& request, const Routine& routine) {
   }
 }
 
+void Plan::check(std::string_view role, const Port& port, const Tensor& given) const {
+  if (given.dtype() != port.dtype || given.shape() != port.shape) {
+    reject("the {} {} must be {}{} on rank {}, but is {}{}", role, excerpt(port.name),
+           name_of(port.dtype), port.shape, environment_.comm.rank(), name_of(given.dtype()),
+           given.shape());
+  }
+}
+
 void Plan::bind(const Port& port, const std::optional<Tensor>& given) const {
   if (!given) {
     if (port.needed) {
@@ -57,15 +73,17 @@ void Plan::bind(const Port& port, const std::optional<Tensor>& given) const {
     }
     return;
   }
-  if (given->dtype() != port.dtype || given->shape() != port.shape) {
-    reject("the input {} must be {}{} on rank {}, but is {}{}", excerpt(port.name),
-           name_of(port.dtype), port.shape, environment_.comm.rank(), name_of(given->dtype()),
-           given->shape());
+  check("input", port, *given);
+  if (!port.needed) {
+    return;
   }
-  if (given->buffer().device() != Device()) {
-    reject("the input {} is not in host memory", excerpt(port.name));
+  const Device device = executor().device();
+  *port.buffer = given->buffer().to(device);
+  if (device.is_gpu() && !is_aligned(*port.buffer, port.alignment)) {
+    const Buffer aligned = device::passing_buffer(device, port.buffer->size());
+    device::copy(aligned, *port.buffer);
+    *port.buffer = aligned;
   }
-  *port.buffer = given->buffer();
 }
 
 void Plan::release() {
@@ -77,7 +95,8 @@ void Plan::release() {
   }
 }
 
-std::vector<Tensor> Plan::run(std::span<const std::optional<Tensor>> inputs) {
+std::vector<Tensor> Plan::run(std::span<const std::optional<Tensor>> inputs,
+                              std::span<const Tensor> given_outputs) {
   const double began = now();
   const double arranged_before = scheduler_.arranging_seconds();
   struct Releaser {
@@ -90,7 +109,23 @@ std::vector<Tensor> Plan::run(std::span<const std::optional<Tensor>> inputs) {
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     bind(inputs_[index], inputs[index]);
   }
+  if (!given_outputs.empty() && given_outputs.size() != outputs_.size()) {
+    reject("the program has {} outputs, but {} were given", outputs_.size(), given_outputs.size());
+  }
+  for (std::size_t index = 0; index < given_outputs.size(); ++index) {
+    const Port& port = outputs_[index];
+    check("output", port, given_outputs[index]);
+    *port.buffer = given_outputs[index].buffer();
+    if (port.buffer->device() != executor().device() || !is_aligned(*port.buffer, port.alignment)) {
+      reject("the output {} must be on {}, at a multiple of {} bytes", excerpt(port.name),
+             name_of(executor().device()), port.alignment);
+    }
+  }
   scheduler_.run(tasks_);
+  // A result that a lost peer has spoiled must not reach the caller.
+  if (environment_.comm.transport().gpu() && environment_.comm.size() > 1) {
+    environment_.comm.finish(executor().device());
+  }
   std::vector<Tensor> outputs;
   outputs.reserve(outputs_.size());
   for (const Port& port : outputs_) {

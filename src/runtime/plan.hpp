@@ -30,7 +30,9 @@ public:
 
   /// Collective. A program that loops has its buffers already, and allocates only the outputs. Any
   /// other has each only while it needs it, so that an idle plan takes next to no memory.
-  std::vector<Tensor> run(std::span<const std::optional<Tensor>> inputs);
+  /// See Executable::run_in_order for the rest.
+  std::vector<Tensor> run(std::span<const std::optional<Tensor>> inputs,
+                          std::span<const Tensor> given_outputs = {});
   Tensors run(const Tensors& inputs);
 
   const Executor& executor() const { return compilation_->executor(); }
@@ -47,8 +49,10 @@ private:
     Shape shape;
     Buffer* buffer;
     bool needed = true;
+    std::size_t alignment = 1; ///< What a GPU's kernels assume of its address.
   };
 
+  void check(std::string_view role, const Port& port, const Tensor& given) const;
   void bind(const Port& port, const std::optional<Tensor>& given) const;
   void describe(const KernelRequest& request, const Routine& routine);
   void release();

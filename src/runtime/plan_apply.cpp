@@ -2,7 +2,7 @@
 
 #include "base/fail.hpp"
 #include "base/hash.hpp"
-#include "base/rows.hpp"
+#include "device/rows.hpp"
 #include "runtime/planner.hpp"
 
 namespace tiga::runtime {
@@ -24,9 +24,10 @@ const Buffer* Planner::arranged(ir::ValueId field, const graph::Layout& layout) 
   const Buffer*& by_slot = arranged_[{field, &layout}];
   if (by_slot == nullptr) {
     by_slot = new_buffer(layout.edges * program_.tensor(field).item_bytes());
-    const auto arrange = [by_slot, given = home.buffer, edge_ids = *layout.edge_ids,
+    const auto arrange = [by_slot, given = home.buffer,
+                          edge_ids = device::on_device(device_, *layout.edge_ids),
                           bytes = program_.tensor(field).item_bytes()] {
-      gather_rows(by_slot->data(), given->data(), edge_ids, bytes);
+      device::gather_rows(*by_slot, *given, edge_ids, bytes);
     };
     if (home.fixed) {
       arrange();
@@ -52,7 +53,7 @@ bool Planner::is_repeated(const ir::Op& apply) const {
 /// this alike.
 bool Planner::sends_hubs_first(const ir::Op& apply) const {
   return relations_.at(apply.operands[0]).order->by_degree && plan_.environment_.overlap &&
-         !comm_.all_share_memory() &&
+         (!comm_.all_share_memory() || (device_.is_gpu() && comm_.size() > 1)) &&
          executor_.choose_layout(program_, apply, is_repeated(apply)) != LayoutKind::rows;
 }
 
@@ -62,7 +63,9 @@ KernelRequest Planner::request_for(const ir::Op& apply, Layouts& layouts) {
   const bool hubs_first = sends_hubs_first(apply);
   LayoutKind kind = executor_.choose_layout(program_, apply, repeated);
   // Splitting rows costs a pass over their states, which only a wait for ghosts earns back.
-  const auto is_near = [&](const auto& peer) { return comm_.shares_memory_with(peer.rank); };
+  const auto is_near = [&](const auto& peer) {
+    return !device_.is_gpu() && comm_.shares_memory_with(peer.rank);
+  };
   if (kind == LayoutKind::split_rows && !hubs_first &&
       (!plan_.environment_.overlap || std::ranges::all_of(order.halo.receives, is_near))) {
     kind = LayoutKind::rows;
@@ -87,7 +90,8 @@ Planner::Flight Planner::send_halo(const ir::Op& op, const partition::HaloMap& m
   }
   const std::uint64_t signature =
       mix(mix(plan_.compilation_->signature(), op.id), relation.graph->key());
-  const auto halo = std::make_shared<HaloExchange>(comm_, map, direction, row_bytes, signature);
+  const auto halo =
+      std::make_shared<HaloExchange>(comm_, map, direction, row_bytes, signature, device_);
   const std::size_t pack =
       add_task({TaskKind::pack, [halo, fields = std::move(fields)] { halo->pack(fields); }});
   const auto start = [halo, &sent = plan_.statistics_.halo_bytes] {
@@ -202,8 +206,7 @@ void Planner::plan_apply_across_ranks(const ir::Op& op) {
           index >= edge_folds.size() && folds) {
         halo->fold_into(state, result, (*folds)[state], type.dtype);
       } else if (const std::optional<Fold> fold = edge_folds.at(index)) {
-        fold_elements(*fold, type.dtype, result.data(), result.data(), parts[index]->data(),
-                      type.item_size());
+        device::fold_elements(*fold, type.dtype, result, result, *parts[index]);
       }
     }
   };

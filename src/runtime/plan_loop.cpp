@@ -1,16 +1,9 @@
-// A loop is planned once and replayed. Each step ends by swapping the new state with the old.
+// A loop is planned once and replayed.
 
-#include "base/fail.hpp"
+#include "runtime/loop.hpp"
 #include "runtime/planner.hpp"
 
 namespace tiga::runtime {
-namespace {
-
-template <class T> T& scalar_in(const Buffer* buffer) {
-  return *reinterpret_cast<T*>(buffer->data());
-}
-
-} // namespace
 
 std::vector<Buffer*> Planner::take_initial_state(const ir::Op& loop) {
   std::vector<Buffer*> state;
@@ -61,28 +54,18 @@ void Planner::plan_loop(const ir::Op& op) {
     homes_[op.results[index]] = {state[index], open_.size() - 1, true};
   }
 
-  const bool reports = open_.size() == 1 && plan_.environment_.progress;
-  add_task({TaskKind::loop, [&plan = plan_, &op, condition = std::move(condition.tasks),
-                             body = std::move(body.tasks), state, next, goes_on, steps, reports,
-                             bound = homes_[op.operands[0]].buffer] {
-              const std::int64_t limit = scalar_in<std::int64_t>(bound);
-              if (limit < 0) {
-                reject("{}: its bound is {}, but cannot be negative", ir::describe(op), limit);
-              }
-              auto& done = scalar_in<std::int64_t>(steps);
-              for (done = 0; done < limit; ++done) {
-                plan.scheduler_.run(condition);
-                if (goes_on != nullptr && !scalar_in<bool>(goes_on)) {
-                  break;
-                }
-                plan.scheduler_.run(body);
-                for (std::size_t index = 0; index < state.size(); ++index) {
-                  std::swap(*state[index], *next[index]);
-                }
-                if (reports) {
-                  plan.environment_.progress("iterating", done + 1, goes_on == nullptr ? limit : 0);
-                }
-              }
+  Loop loop{.op = &op,
+            .condition = std::move(condition.tasks),
+            .body = std::move(body.tasks),
+            .state = state,
+            .next = next,
+            .bound = homes_[op.operands[0]].buffer,
+            .goes_on = goes_on,
+            .steps = steps,
+            .live = new_buffer(sizeof(bool)),
+            .reports = open_.size() == 1 && plan_.environment_.progress};
+  add_task({TaskKind::loop, [&plan = plan_, loop = std::move(loop)] {
+              loop.run(plan.environment_, plan.scheduler_);
             }});
   open_.back().outline += condition.outline + body.outline;
 }

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/fail.hpp"
+#include "device/rows.hpp"
 #include "runtime/planner.hpp"
 
 namespace tiga::runtime {
@@ -83,7 +84,8 @@ void Planner::choose_node_orders() {
         repeated.contains(value) && !relation.transposed &&
         claims.count(type.sources) + claims.count(type.destinations) == 2);
     if (const IndexArray old_rows(relation.order->renumbering.old_rows); !old_rows.empty()) {
-      spaces_.at(type.sources).old_rows = spaces_.at(type.destinations).old_rows = old_rows;
+      spaces_.at(type.sources).old_rows = spaces_.at(type.destinations).old_rows =
+          device::on_device(device_, old_rows);
     }
   }
 }

@@ -1,7 +1,9 @@
 #include "runtime/planner.hpp"
 
 #include "base/fail.hpp"
-#include "base/rows.hpp"
+#include "device/memory.hpp"
+#include "device/rows.hpp"
+#include "kernels/loop_ir.hpp"
 
 namespace tiga::runtime {
 namespace {
@@ -38,13 +40,14 @@ void check_graphs(const ir::Program& program, const Graphs& graphs) {
 
 Planner::Planner(Plan& plan, const ExecutableOptions& options)
     : plan_(plan), program_(plan.compilation_->program()), executor_(plan.executor()),
-      comm_(plan.environment_.comm), options_(options),
+      device_(executor_.device()), comm_(plan.environment_.comm), options_(options),
       loops_(std::ranges::any_of(program_.body.ops, &ir::Op::is_loop)),
       uses_(ir::count_uses(program_)), homes_(program_.types.size()), spaces_{{"", Rows{1}}},
       open_(1) {}
 
 std::vector<KernelRequest> Planner::plan(const Graphs& graphs) {
-  comm::require_same(comm_, "the program", std::to_string(plan_.compilation_->signature()));
+  comm::require_same(comm_, "the program or the kind of device",
+                     fmt::format("{} {}", plan_.compilation_->signature(), device_.is_gpu()));
   comm::agree(comm_, [&] { check_graphs(program_, graphs); });
   bind_relations(graphs);
   choose_node_orders();
@@ -74,7 +77,7 @@ std::size_t Planner::bytes_of(ValueId value) const {
 }
 
 Buffer* Planner::new_buffer(std::size_t bytes) {
-  return &plan_.buffers_.emplace_back(touched_buffer(bytes));
+  return &plan_.buffers_.emplace_back(device::lasting_buffer(device_, bytes));
 }
 
 Buffer* Planner::new_transient(std::size_t bytes) {
@@ -94,9 +97,8 @@ Buffer* Planner::new_home(ValueId value) {
 
 Buffer* Planner::copy_of(ValueId value) {
   Buffer* copy = new_buffer(bytes_of(value));
-  add_task({TaskKind::copy, [copy, original = homes_[value].buffer] {
-              copy_bytes(copy->data(), original->data(), copy->size());
-            }});
+  add_task({TaskKind::copy,
+            [copy, original = homes_[value].buffer] { device::copy(*copy, *original); }});
   return copy;
 }
 
@@ -116,7 +118,7 @@ Plan::Port Planner::port_for(ValueId value, const std::string& name) {
   if (type.has_rows()) {
     shape.insert(shape.begin(), rows_of(type.space).count);
   }
-  return {name, type.dtype, shape, nullptr};
+  return {name, type.dtype, shape, nullptr, true, kernels::alignment_for(type.item_bytes())};
 }
 
 void Planner::plan_input(ValueId value, const std::string& name) {
@@ -134,7 +136,7 @@ void Planner::plan_input(ValueId value, const std::string& name) {
   if (const IndexArray old_rows = rows_of(type.space).old_rows; port.needed && !old_rows.empty()) {
     add_task({TaskKind::copy,
               [given, old_rows, renumbered = new_home(value), bytes = type.item_bytes()] {
-                gather_rows(renumbered->data(), given->data(), old_rows, bytes);
+                device::gather_rows(*renumbered, *given, old_rows, bytes);
               }},
              name);
   }
@@ -152,11 +154,7 @@ void Planner::plan_output(ValueId value, const std::string& name) {
   output = new_transient(bytes_of(value));
   add_task({TaskKind::copy,
             [output, computed = home.buffer, old_rows, bytes = type.item_bytes()] {
-              if (old_rows.empty()) {
-                copy_bytes(output->data(), computed->data(), output->size());
-              } else {
-                scatter_rows(output->data(), computed->data(), old_rows, bytes);
-              }
+              device::scatter_rows(*output, *computed, old_rows, bytes);
             }},
            name);
 }
@@ -205,8 +203,9 @@ void Planner::plan_degree(const ir::Op& op) {
   Buffer* buffer = &plan_.buffers_.emplace_back(degrees.buffer());
   if (const IndexArray old_rows(relation.order->renumbering.old_rows); !old_rows.empty()) {
     *buffer = Buffer::allocate(buffer->size());
-    gather_rows(buffer->data(), degrees.buffer().data(), old_rows, sizeof(std::int64_t));
+    device::gather_rows(*buffer, degrees.buffer(), old_rows, sizeof(std::int64_t));
   }
+  *buffer = buffer->to(device_);
   homes_[op.results[0]] = {buffer};
 }
 
@@ -226,11 +225,11 @@ void Planner::plan_all_reduce(const ir::Op& op) {
             [&comm = comm_, parts, values = new_buffer(bytes), scratch = new_buffer(bytes),
              dtype = program_.tensor(op.results[0]).dtype, fold = op.attributes.fold()] {
               for (const Part& part : parts) {
-                copy_bytes(values->data() + part.offset, part.operand->data(), part.result->size());
+                device::copy(values->slice(part.offset, part.result->size()), *part.operand);
               }
               comm::all_reduce(comm, *values, *scratch, dtype, fold);
               for (const Part& part : parts) {
-                copy_bytes(part.result->data(), values->data() + part.offset, part.result->size());
+                device::copy(*part.result, values->slice(part.offset, part.result->size()));
               }
             }});
 }

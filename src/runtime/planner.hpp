@@ -23,7 +23,8 @@ private:
     bool fixed = false; ///< Whether it holds its value already, and always will.
   };
 
-  /// This rank's rows of a space. In a renumbered one, `old_rows` has the caller's row of each.
+  /// This rank's rows of a space. In a renumbered one, `old_rows` has the caller's row of each,
+  /// on the plan's device.
   struct Rows {
     std::int64_t count = 0;
     IndexArray old_rows = {};
@@ -107,6 +108,7 @@ private:
   Plan& plan_;
   const ir::Program& program_;
   const Executor& executor_;
+  Device device_;
   comm::Communicator& comm_;
   const ExecutableOptions& options_;
   bool loops_;

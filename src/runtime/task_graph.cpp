@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/clock.hpp"
-#include "base/recycling.hpp"
+#include "device/memory.hpp"
 
 namespace tiga::runtime {
 
@@ -27,9 +27,12 @@ void Scheduler::run(const TaskGraph& graph) {
         drive();
       }
     }
+    await_gpu_to_time(task);
     const double began = now();
     for (const Transient& transient : task.allocates) {
-      *transient.buffer = recycled_buffer(transient.bytes);
+      if (transient.buffer->data() == nullptr) {
+        *transient.buffer = device::passing_buffer(device_, transient.bytes);
+      }
     }
     task.start();
     if (task.event != nullptr) {
@@ -40,12 +43,21 @@ void Scheduler::run(const TaskGraph& graph) {
     for (Buffer* buffer : task.frees) {
       *buffer = {};
     }
+    await_gpu_to_time(task);
     const double ended = now();
     trace_.add(name_of(task.kind), began, ended);
     if (task.kind == TaskKind::interior) {
       overlap_seconds_ += (flights_.empty() ? std::max(last_landing_, began) : ended) - began;
     }
     arranging_seconds_ += task.kind == TaskKind::arrange && depth_ == 1 ? ended - began : 0;
+  }
+}
+
+/// For a trace, and for the overlap of a call outside loops, whose host would only wait meanwhile.
+void Scheduler::await_gpu_to_time(const Task& task) {
+  const bool overlaps = task.kind == TaskKind::interior && depth_ == 1 && !flights_.empty();
+  if (device_.is_gpu() && (overlaps || trace_.is_recording())) {
+    comm_.finish(device_, [&] { drive(); });
   }
 }
 

@@ -22,7 +22,7 @@ enum class TaskKind : std::uint8_t {
 
 std::string_view name_of(TaskKind kind);
 
-/// A buffer that each run allocates anew.
+/// A buffer that each run allocates anew, unless its caller brings it.
 struct Transient {
   Buffer* buffer;
   std::size_t bytes;
@@ -44,9 +44,11 @@ struct Task {
 using TaskGraph = std::vector<Task>;
 
 /// Runs task graphs on the calling thread. A loop task runs its body on the same scheduler.
+/// On a GPU a task only queues its work, and the stream keeps the order.
 class Scheduler {
 public:
-  Scheduler(comm::Communicator& comm, Trace& trace) : comm_(comm), trace_(trace) {}
+  Scheduler(comm::Communicator& comm, Trace& trace, Device device)
+      : comm_(comm), trace_(trace), device_(device) {}
 
   void run(const TaskGraph& graph);
 
@@ -65,8 +67,11 @@ private:
     double began;
   };
 
+  void await_gpu_to_time(const Task& task);
+
   comm::Communicator& comm_;
   Trace& trace_;
+  Device device_;
   std::vector<Flight> flights_;
   int depth_ = 0;
   double arranging_seconds_ = 0;

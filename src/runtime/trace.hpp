@@ -17,6 +17,7 @@ public:
 
   /// Starts recording, with the present as time 0.
   void start();
+  bool is_recording() const { return recording_; }
 
   /// `name` must be a literal of plain letters. Times are those of now().
   void add(std::string_view name, double begin, double end, Track track = Track::tasks);

@@ -1,4 +1,4 @@
-// The LLVM executor against the reference, on random programs and graphs.
+// The compiling executors against the reference, on random programs and graphs.
 
 #include <cmath>
 #include <cstdlib>
@@ -14,6 +14,11 @@ namespace {
 int program_count() {
   const char* chosen = std::getenv("TIGA_TEST_PROGRAMS");
   return chosen == nullptr ? 80 : parse_number<int>(chosen).value_or(0);
+}
+
+/// A GPU has no sliced layout.
+bool on_gpu() {
+  return tested_backend() == Backend::cuda;
 }
 
 void check_close(const Tensor& actual, const Tensor& expected, bool exact) {
@@ -43,7 +48,7 @@ TEST_CASE("random programs agree with the reference on any ranks and threads") {
     const auto [program, inputs, exact] = random_program(random, edges);
     const Tensors expected = run(program, edges, inputs, {.backend = Backend::reference}).outputs;
     const int ranks = random.pick<int>({2, 3, 3, 5, 8});
-    const Backend backend = seed % 8 == 0 ? Backend::reference : Backend::llvm;
+    const Backend backend = seed % 8 == 0 ? Backend::reference : tested_backend();
     for (const Placement placement : {Placement{1, 2}, {ranks, 1, backend}}) {
       CAPTURE(placement.ranks);
       const Outcome actual = run(program, edges, inputs, placement);
@@ -59,7 +64,7 @@ TEST_CASE("random programs agree with the reference on any ranks and threads") {
       }
     }
   }
-  CHECK(layouts.size() == 3);
+  CHECK(layouts.size() == (on_gpu() ? 2 : 3));
 }
 
 Tensor small_integers(Random& random, const Shape& shape) {
@@ -116,7 +121,8 @@ TEST_CASE("graphs of several tiles give the sums of a plain loop in every layout
       reducer.order = order;
       for (const Placement placement : {Placement{1, 2}, {2}, {3}}) {
         const Outcome actual = run(two_steps(reducer, {width}), edges, inputs, placement);
-        check_contains(actual.tasks, layout + std::string(skewed ? " by degree," : ","));
+        check_contains(actual.tasks,
+                       (on_gpu() ? "rows" : layout) + std::string(skewed ? " by degree," : ","));
         CHECK(numbers_of(actual.outputs.at("x")) == x);
         CHECK(numbers_of(actual.outputs.at("sent")) == sent);
       }
@@ -142,8 +148,8 @@ TEST_CASE("the bits do not depend on the threads, nor a strict fold's on the ran
   const Tensor free = result(false, {2, 1});
   CHECK_FALSE(same_bits(strict, free)); // so the order does matter to these numbers
   CHECK(same_bits(free, result(false, {2, 7})));
-  CHECK(same_bits(strict, result(true, {3, 2, Backend::llvm, Partition::entities})));
-  CHECK(same_bits(strict, result(true, {5, 1, Backend::llvm, Partition::edges})));
+  CHECK(same_bits(strict, result(true, {3, 2, tested_backend(), Partition::entities})));
+  CHECK(same_bits(strict, result(true, {5, 1, tested_backend(), Partition::edges})));
 }
 
 } // namespace

@@ -1,4 +1,4 @@
-#include "executors/code_cache.hpp"
+#include "base/code_cache.hpp"
 
 #include "tests/support/support.hpp"
 
@@ -6,7 +6,6 @@ namespace tiga::test {
 namespace {
 
 namespace fs = std::filesystem;
-using executors::CodeCache;
 
 TEST_CASE("the code cache returns what it kept, and misses on any damage") {
   const Scratch scratch;

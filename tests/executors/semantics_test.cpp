@@ -39,8 +39,8 @@ void check_function(const std::vector<Tensor>& arguments,
   }
   const Program program = builder.finish({{"y", function(values)}});
   Runtime runtime;
-  for (const Backend backend : {Backend::reference, Backend::llvm}) {
-    check_numbers(Executable(runtime, program, {}, backend).run(inputs).at("y"), expected);
+  for (const Backend backend : {Backend::reference, tested_backend()}) {
+    check_numbers(Executable(runtime, program, {}, backend).run(inputs).at("y").to({}), expected);
   }
 }
 

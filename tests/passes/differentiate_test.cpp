@@ -130,10 +130,10 @@ TEST_CASE("a space without a relation needs its size") {
   const Program program = builder.finish({{"total", reduce_rows(cast(x, DType::float32))}});
   Runtime runtime;
   const Tensor values = Tensor::of<Float16>({Float16(2048), Float16(1)});
-  for (const Backend backend : {Backend::llvm, Backend::reference}) {
+  for (const Backend backend : {tested_backend(), Backend::reference}) {
     Executable sum(runtime, program, {}, backend,
                    {.extents = {{"samples", 2}}, .fixed = {{"x", values}}});
-    CHECK(sum.run().at("total").at<float>() == 2049);
+    CHECK(sum.run().at("total").to({}).at<float>() == 2049);
   }
   check_contains(error_of([&] { Executable(runtime, program, {}); }), "its size is not given");
   check_contains(error_of([&] { x + x; }), "only stores values");

@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "base/hash.hpp"
+#include "base/host.hpp"
 #include "ir/ir.hpp"
 
 namespace tiga::test {
@@ -108,6 +109,10 @@ Edges banded_graph(Random& random) {
   return edges;
 }
 
+Backend tested_backend() {
+  return variable("TIGA_TEST_DEVICE") == "cuda" ? Backend::cuda : Backend::llvm;
+}
+
 Outcome run(const Program& program, const Edges& edges, const Tensors& inputs,
             const Placement& placement) {
   const ir::Program& code = program.code();
@@ -116,7 +121,9 @@ Outcome run(const Program& program, const Edges& edges, const Tensors& inputs,
   const auto body = [&](Runtime& runtime) {
     const Graph graph = edges.spread_over(runtime, placement.partition);
     Executable executable(program, graph, placement.backend);
-    by_rank[runtime.rank()] = executable.run(share_of(code, edges, graph, inputs));
+    for (const auto& [name, output] : executable.run(share_of(code, edges, graph, inputs))) {
+      by_rank[runtime.rank()][name] = output.to({});
+    }
     if (runtime.rank() == 0) {
       outcome.tasks = executable.explain();
     }

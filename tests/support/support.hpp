@@ -51,10 +51,13 @@ Edges skewed_graph(Random& random);
 /// Several tiles of sources, most of them near their rows.
 Edges banded_graph(Random& random);
 
+/// The backend that the tests are about: CUDA if TIGA_TEST_DEVICE is "cuda", and otherwise LLVM.
+Backend tested_backend();
+
 struct Placement {
   int ranks = 1;
   int threads = 1;
-  Backend backend = Backend::llvm;
+  Backend backend = tested_backend();
   Partition partition = Partition::work; ///< One of ranges.
   bool shared_memory = false;
   bool overlap = true;

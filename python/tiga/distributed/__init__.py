@@ -30,7 +30,13 @@ from tiga.distributed.providers import (
     transport_conformance,
 )
 from tiga.distributed.runtime import DistributedRuntime, HaloCompletion, all_reduce
-from tiga.distributed.transports import NeighborTransport, PipeTransport, TCPTransport
+from tiga.distributed.transports import (
+    NCCLTransport,
+    NeighborTransport,
+    PipeTransport,
+    TCPTransport,
+    nccl_unique_id,
+)
 
 __all__ = [
     "ByDestination",
@@ -42,6 +48,7 @@ __all__ = [
     "HaloBuffer",
     "HaloCompletion",
     "HaloMap",
+    "NCCLTransport",
     "NeighborTransport",
     "PackedHalo",
     "PeerLost",
@@ -58,6 +65,7 @@ __all__ = [
     "exchange_halo",
     "exchange_packed",
     "get_transport_provider",
+    "nccl_unique_id",
     "owned_range",
     "pack_halo",
     "register_transport",

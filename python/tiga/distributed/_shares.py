@@ -12,6 +12,7 @@ from tiga._families import family_of
 from tiga._function import GRAPH, SPACES, Function, Site
 from tiga.distributed.placement import GraphPlacement, Parts
 from tiga.distributed.runtime import DistributedRuntime, NoRuntimeError, active_runtime
+from tiga.dtypes import Device
 
 Counts = tuple[int, int, int]  # of sources, destinations and edges
 
@@ -19,8 +20,8 @@ Counts = tuple[int, int, int]  # of sources, destinations and edges
 class _CollectiveSite(Site):
     is_collective = True
 
-    def __init__(self, runtime: DistributedRuntime, graph: _core.Graph) -> None:
-        super().__init__({GRAPH: graph}, dict(zip(SPACES, graph.counts(), strict=True)))
+    def __init__(self, runtime: DistributedRuntime, graph: _core.Graph, device: Device) -> None:
+        super().__init__({GRAPH: graph}, dict(zip(SPACES, graph.counts(), strict=True)), device)
         self._runtime = weakref.ref(runtime)
 
     def runtime(self) -> DistributedRuntime:
@@ -38,10 +39,15 @@ class _CollectiveSite(Site):
         values: list[Any],
         as_capsules: bool = False,
         interpreted: bool = False,
+        into: tuple[Any, ...] = (),
     ) -> list[Any]:
         self.job()
-        results = super().run(function, values, as_capsules, interpreted)
-        self.runtime()._last_call = self.graphs[GRAPH], self.plan(function, interpreted)
+        results = super().run(function, values, as_capsules, interpreted, into)
+        self.runtime()._last_call = (
+            self.graphs[GRAPH],
+            self.plan(function, interpreted),
+            self.device,
+        )
         return results
 
 
@@ -55,10 +61,11 @@ class Share:
         counts: Counts,
         team: Sequence[int],
         edges: _core.Selection,
+        device: Device,
     ) -> None:
         self.core = core
         self.rank = runtime.rank
-        self.site = _CollectiveSite(runtime, core)
+        self.site = _CollectiveSite(runtime, core, device)
         self.graph: Any = None  # the rows as a Graph, which makes that itself
         self._counts = counts
         self._team = team
@@ -108,6 +115,7 @@ class Placed:
         self,
         placement: GraphPlacement,
         whole: _core.Graph | None,
+        device: Device,
         parts: Callable[[], Parts] | None = None,
     ) -> None:
         def choose() -> Parts:
@@ -117,11 +125,12 @@ class Placed:
         self.placement = placement
         self.parts = functools.cache(parts or choose)
         self._whole = whole
+        self._device = device
 
     def transposed(self, whole: _core.Graph) -> Placed:
         """Every node keeps its owner."""
         parts = self.parts
-        return Placed(self.placement, whole, lambda: (parts()[1], parts()[0]))
+        return Placed(self.placement, whole, self._device, lambda: (parts()[1], parts()[0]))
 
     def share(self) -> Share:
         runtime = active_runtime()
@@ -139,8 +148,10 @@ class Placed:
             )
         if mesh.size != job.size:
             raise ValueError(f"the mesh has {mesh.size} ranks, but the runtime has {job.size}")
-        if mesh.device_type != "cpu":
-            raise ValueError(f"the mesh is of {mesh.device_type}, but the graph is on the cpu")
+        if mesh.device_type != self._device.type.value:
+            raise ValueError(
+                f"the mesh is of {mesh.device_type}, but the graph is on {self._device}"
+            )
         team = self.placement._team(job.rank)
         core, edges = _core.take_share(job, self._whole, *self.parts(), team)
-        return Share(runtime, core, self._whole.counts(), team, edges)
+        return Share(runtime, core, self._whole.counts(), team, edges, self._device)

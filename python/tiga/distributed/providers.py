@@ -12,7 +12,13 @@ from typing import Any
 
 from tiga import _core
 from tiga._arguments import integer, place_in_job
-from tiga.distributed.transports import BuiltInTransport, NeighborTransport, TCPTransport, meeting
+from tiga.distributed.transports import (
+    BuiltInTransport,
+    NCCLTransport,
+    NeighborTransport,
+    TCPTransport,
+    meeting,
+)
 
 
 @dataclass(frozen=True)
@@ -97,12 +103,13 @@ def _plugin(
 
 
 def _provider(name: str, create: Callable[..., NeighborTransport]) -> _Provider:
-    return _Provider(TransportCapabilities(name, ("cpu",), False, True), create)
+    return _Provider(TransportCapabilities(name, ("cpu", "cuda"), name == "nccl", True), create)
 
 
 _BUILT_IN = {
     "fabric": _provider("fabric", functools.partial(_plugin, "fabric")),
     "mpi": _provider("mpi", _mpi),
+    "nccl": _provider("nccl", NCCLTransport),
     "tcp": _provider("tcp", TCPTransport),
 }
 _registered: dict[str, Any] = {}

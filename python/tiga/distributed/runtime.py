@@ -19,7 +19,7 @@ from tiga._arguments import integer, seconds
 from tiga._families import Family, family_of
 from tiga.distributed import _python_lane, providers
 from tiga.distributed import halo as halos
-from tiga.distributed.transports import BuiltInTransport, NeighborTransport
+from tiga.distributed.transports import BuiltInTransport, NeighborTransport, numbered_gpu
 from tiga.interop._dynamo import graph_break
 
 Schedule = Literal["overlapped", "serialized"]
@@ -88,9 +88,9 @@ class DistributedRuntime:
         self._lane = _python_lane.PythonLane(transport)
         self._core: _core.Job | None = None
         self._workers: ThreadPoolExecutor | None = None
-        self._entered: contextvars.Token[DistributedRuntime | None] | None = None
+        self._entered: tuple[contextvars.Token[Any], ...] | None = None
         self._shares: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
-        self._last_call: tuple[_core.Graph, _core.Executable] | None = None
+        self._last_call: tuple[_core.Graph, _core.Executable, dtypes.Device] | None = None
         if isinstance(transport, BuiltInTransport):
             self._opened()  # so that a rank which is slow to enter it is waited for
 
@@ -119,9 +119,13 @@ class DistributedRuntime:
         bind: str = "",
         token: str | None = None,
         shared_memory: bool = True,
+        device: Any = None,
         **options: Any,
     ) -> Self:
-        """Collective. Joins the job of mpirun, srun or torchrun; without one it has one rank."""
+        """Collective. Joins the job of mpirun, srun or torchrun; without one it has one rank.
+
+        `device` is this rank's GPU, in place of that of its local rank.
+        """
         _check_options(progress_threads, schedule)
         world = providers.launched_communicator()
         joined = BuiltInTransport(
@@ -131,6 +135,7 @@ class DistributedRuntime:
             timeout=timeout,
             bind=bind,
             token=token,
+            gpu=numbered_gpu(device),
             shared_memory=shared_memory,
         )
         return cls(joined, progress_threads=progress_threads, schedule=schedule)
@@ -142,6 +147,14 @@ class DistributedRuntime:
     @property
     def world_size(self) -> int:
         return self.transport.world_size
+
+    @property
+    def device(self) -> dtypes.Device:
+        """This rank's GPU, which "cuda" stands for inside the runtime.
+
+        The ranks of a host take the GPUs that they see in turn, unless NCCL was given one.
+        """
+        return dtypes.device_of((self._core or self._opened()).gpu())
 
     def _is_open(self) -> bool:
         return self._core is not None and _open.get(self._core) is self
@@ -169,12 +182,13 @@ class DistributedRuntime:
         if self._entered:
             raise RuntimeError("the runtime has been entered already")
         self._opened()
-        self._entered = _active.set(self)
+        self._entered = _active.set(self), dtypes.own_gpu.set(lambda: self.device.ordinal)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if self._entered:
-            _active.reset(self._entered)
+            for token in self._entered:
+                token.var.reset(token)
         self._entered = None
         self._leave(None if isinstance(error, SystemExit) and not error.code else error)
 
@@ -234,12 +248,13 @@ class DistributedRuntime:
         """Of this rank's last kernel or gradient. An interior row reads no ghost."""
         if self._last_call is None:
             return None
-        graph, executable = self._last_call
+        graph, executable, device = self._last_call
         rows = graph.counts()[1]
         boundary = graph.boundary_rows() if self.schedule == "overlapped" else rows
+        is_direct = device.gpu is not None and self._core and self._core.transport == "nccl"
         return {
             "schema": "tiga.distributed-execution-trace.v1",
-            "schedule": f"host-staged-{self.schedule}",
+            "schedule": f"{'device-direct' if is_direct else 'host-staged'}-{self.schedule}",
             "interior_rows": rows - boundary,
             "boundary_rows": boundary,
             "measured_overlap_ms": 1e3 * executable.last_overlap_seconds,

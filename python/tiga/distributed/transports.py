@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 import struct
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import Any, Protocol, Self, TypeVar, runtime_checkable
 
 from tiga import _core
 from tiga._arguments import integer, place_in_job, seconds
+from tiga.dtypes import Device, device_of
 
 _T = TypeVar("_T")
 _LENGTH = struct.Struct("<Q")
@@ -127,6 +129,52 @@ class TCPTransport(BuiltInTransport):
     @classmethod
     def join(cls, rank: int, world_size: int, *, host: str, port: int, **options: Any) -> Self:
         return cls(rank=rank, world_size=world_size, host=host, port=port, **options)
+
+
+def numbered_gpu(device: object) -> int | None:
+    """The N of "cuda:N". Without one it is left to the rank."""
+    if device is not None and Device.parse(device).gpu is None:
+        raise ValueError(f"device is {device}, but must be a GPU")
+    return None if device is None or str(device) == "cuda" else Device.parse(device).gpu
+
+
+def nccl_unique_id(*, library: str | os.PathLike[str] | None = None) -> bytes:
+    """One rank makes it and hands it to the others, and must run until they have all joined."""
+    return _core.new_nccl_id(os.fspath(library or ""))
+
+
+class NCCLTransport(BuiltInTransport):
+    """NCCL moves what is on the GPU. The rest goes over TCP, which the ranks arrange through it.
+
+    Without a rank and a size it joins the job of a launcher, and "cuda" is the local rank's GPU.
+    """
+
+    def __init__(
+        self,
+        rank: int | None = None,
+        world_size: int | None = None,
+        communicator_id: bytes | None = None,
+        *,
+        device: Any = "cuda",
+        library: str | os.PathLike[str] | None = None,
+        bind: str = "",
+        timeout: float = 60.0,
+    ) -> None:
+        place: dict[str, Any] = {}
+        if rank is not None and world_size is not None:
+            rank, world_size = place_in_job(rank, world_size)
+            if communicator_id is None and world_size > 1:
+                raise ValueError("several ranks need one communicator_id, from nccl_unique_id()")
+            if communicator_id is None:
+                communicator_id = nccl_unique_id(library=library)
+            place = {"rank": rank, "world_size": world_size, "nccl_id": bytes(communicator_id)}
+        elif (rank, world_size, communicator_id) != (None,) * 3:
+            raise TypeError("nccl needs rank and world_size together, or else no communicator_id")
+        path = os.fspath(library or "")
+        common = {"gpu": numbered_gpu(device), "bind": bind, "timeout": timeout}
+        super().__init__(transport="nccl", options={"library": path}, **common, **place)
+        self.device = device_of(self._job().gpu())
+        self.library_path, self.version = _core.describe_nccl(path)
 
 
 class PipeTransport:

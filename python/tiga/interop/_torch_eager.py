@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextvars
 import math
 import re
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -29,6 +29,8 @@ _REDUCING = re.compile(
 _ALONG = re.compile(
     rf"{_REDUCING.pattern}|(log_)?softm(ax|in)|(arg)?sort|(log)?cum\w+|flip|diff|fft_\w+|topk|cat"
 )
+
+_SHAPING = "view", "reshape", "expand", "new_zeros", "new_ones", "new_empty"
 
 _is_placed = contextvars.ContextVar("is_placed", default=False)
 # The call's tensor parameters, which have no rows whatever their shapes are.
@@ -81,6 +83,41 @@ def _mixes_rows(name: str, args: Any, kwargs: dict[str, Any], first: Any, result
     )
 
 
+class _RowCount:
+    """This rank's number of rows. It can stand in a shape, but is not a number to compute with."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+
+    def __index__(self) -> int:
+        return self._count
+
+    def __eq__(self, other: Any) -> bool:
+        return bool(other == self._count)
+
+    def __hash__(self) -> int:
+        return self._count
+
+    def refuse(self, *others: object) -> NoReturn:
+        raise across_rows("the number of rows is used as a value")
+
+    __int__ = __float__ = __complex__ = __bool__ = __neg__ = __pow__ = __rpow__ = refuse
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __mod__ = __rmod__ = refuse
+    __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = refuse
+    __lt__ = __le__ = __gt__ = __ge__ = refuse
+
+
+def _hiding_count(name: str, args: Any, kwargs: dict[str, Any], result: Any) -> Any:
+    """The result of a call, with a _RowCount where it tells the number of rows."""
+    if name in ("__len__", "numel", "nelement"):
+        raise across_rows(f"{name} counts along the leading axis")
+    if isinstance(result, torch.Size):
+        return _RowCount(result[0]), *result[1:]
+    if name == "size" and kwargs.get("dim", args[-1]) % args[0].ndim == 0:
+        return _RowCount(result)
+    return result
+
+
 class RowTensor(torch.Tensor):  # type: ignore[misc]
     """A tensor whose leading axis takes no part in broadcasting."""
 
@@ -95,6 +132,10 @@ class RowTensor(torch.Tensor):  # type: ignore[misc]
             if not marked:
                 return function(*args, **kwargs)
             count, rank = marked[0].shape[0], marked[0].ndim
+            if name not in _SHAPING and any(
+                isinstance(x, _RowCount) for x in (*args, *kwargs.values())
+            ):
+                _RowCount(count).refuse()
             if name == "dot":
                 function, name = torch.linalg.vecdot, "linalg_vecdot"
             if _BROADCASTING.fullmatch(name):
@@ -102,7 +143,9 @@ class RowTensor(torch.Tensor):  # type: ignore[misc]
             result = function(*args, **kwargs)
             if _is_placed.get() and _mixes_rows(name, args, kwargs, marked[0], result):
                 raise across_rows(f"{name} works along the leading axis")
-            if name == "__get__":
+            if _is_placed.get() and rank > 0:
+                result = _hiding_count(name, args, kwargs, result)
+            if name in ("__get__", "size"):
                 return result
             dim = kwargs.get("dim", kwargs.get("axis", args[1] if len(args) > 1 else None))
             if _REDUCING.fullmatch(name) and isinstance(dim, int) and dim % rank == 0:
@@ -112,7 +155,7 @@ class RowTensor(torch.Tensor):  # type: ignore[misc]
                 has_rows = type(x) is torch.Tensor and x.ndim > 0 and x.shape[0] == count
                 return x.as_subclass(cls) if has_rows else x
 
-            return _trees.mapped(mark, result) if type(result) is not torch.Size else result
+            return _trees.mapped(mark, result)
 
 
 class TorchRows(Rows):
@@ -136,7 +179,7 @@ class TorchRows(Rows):
         def for_each_edge(message: Any) -> Any:
             if self.has_rows(message, graph.num_edges):
                 return self.plain(message)
-            message = torch.as_tensor(message)
+            message = torch.as_tensor(message, device=rows.device)
             return message.expand(graph.num_edges, *message.shape)
 
         rows = _Reference(graph)
@@ -160,10 +203,13 @@ class _Reference:
     """The reducers, from their definitions."""
 
     def __init__(self, graph: Graph) -> None:
-        self.starts = TORCH.wrap(graph._core.csr("int64")[0])
+        core = graph._core
+        self.starts, self.edge_ids, self.rows = (
+            TORCH.wrap(array.to(graph.device.gpu))
+            for array in (core.csr("int64")[0], core.edge_ids(), core.endpoints()[1])
+        )
         self.degrees = self.starts.diff()
-        self.edge_ids = TORCH.wrap(graph._core.edge_ids())
-        self.rows = TORCH.wrap(graph._core.endpoints()[1])
+        self.device = self.starts.device
 
     def total(self, values: Any) -> Any:
         return values.new_zeros(len(self.degrees), *values.shape[1:]).index_add(
@@ -173,7 +219,9 @@ class _Reference:
     def fold(self, identity: list[Any], combine: Any, lifted: list[Any]) -> list[Any]:
         """A left fold of every row, one edge of each at a time."""
         state = [
-            torch.as_tensor(start, dtype=part.dtype).expand(len(self.degrees), *part.shape[1:])
+            torch.as_tensor(start, dtype=part.dtype, device=self.device).expand(
+                len(self.degrees), *part.shape[1:]
+            )
             + part[:0].sum(0).to(part.dtype)  # with no edges, the result still has a gradient
             for start, part in zip(identity, lifted, strict=True)
         ]
@@ -244,7 +292,9 @@ class _Reference:
             return [
                 x.as_subclass(torch.Tensor)
                 if isinstance(x, torch.Tensor)
-                else torch.full((count,), x, dtype=number if isinstance(x, float) else None)
+                else torch.full(
+                    (count,), x, dtype=number if isinstance(x, float) else None, device=self.device
+                )
                 for x in _trees.leaves(tree)
             ]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import torch
@@ -11,7 +12,9 @@ from torch.utils.dlpack import to_dlpack
 from tiga import _core, dtypes
 from tiga._families import Family, LinearMap
 from tiga._function import Function, Site
+from tiga.interop import _torch_cuda
 from tiga.interop._dynamo import graph_break
+from tiga.native.tensor import output_type
 
 _Tensor = torch.Tensor
 _from_capsule = torch.utils.dlpack.from_dlpack
@@ -27,7 +30,14 @@ def _capsule(tensor: Any) -> Any:
 def computed(site: Site, function: Function, values: list[Any]) -> list[Any]:
     """The results of a function, unknown to autograd."""
     given = [_capsule(value) if isinstance(value, _Tensor) else value for value in values]
-    return list(map(_from_capsule, site.run(function, given, True)))
+    if site.gpu is None:
+        return list(map(_from_capsule, site.run(function, given, True)))
+    # Results that are Torch's own work with record_stream() and inside its CUDA graphs.
+    types = (output_type(site, function, index) for index in range(len(function.outputs)))
+    results = [_torch_cuda.empty(site.gpu, shape, TORCH.dtype(dtype)) for shape, dtype in types]
+    into = tuple(map(to_dlpack, results))
+    _torch_cuda.borrowing(site.gpu, lambda: site.run(function, given, into=into))
+    return results
 
 
 class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
@@ -70,7 +80,9 @@ class _Linear(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, value: Any, function: LinearMap, adjoint: bool) -> Any:
         ctx.reverse = function, not adjoint
-        return Family.linear(TORCH, value, function, adjoint)
+        move = functools.partial(Family.linear, TORCH, value, function, adjoint)
+        gpu = TORCH.device(value).gpu
+        return move() if gpu is None else _torch_cuda.borrowing(gpu, move)
 
     @staticmethod
     def backward(ctx: Any, cotangent: Any) -> tuple[Any, ...]:
@@ -84,18 +96,18 @@ class _Torch(Family):
         return getattr(torch, element.name)
 
     def wrap(self, array: _core.Array) -> Any:
-        return _from_capsule(array.capsule(False))
+        return _from_capsule(_torch_cuda.shared(array).capsule(False))
 
     def array(self, value: Any) -> _core.Array:
-        return _core.Array.view(_capsule(value))
+        return _torch_cuda.shared(_core.Array.view(_capsule(value)))
 
     @graph_break
     def linear(self, value: Any, function: LinearMap, adjoint: bool = False) -> Any:
         return _Linear.apply(value, function, adjoint)
 
     def check(self, value: Any, what: str) -> dtypes.DType:
-        if not value.is_cpu:
-            raise ValueError(f"{what} is on {value.device}, but this version runs on {dtypes.CPU}")
+        if not (value.is_cpu or value.is_cuda):
+            raise ValueError(f"{what} is on {value.device}, but Tiga runs on cpu and cuda")
         if value.layout is not torch.strided or value.is_nested:
             raise TypeError(f"{what} must be dense, but has the layout {value.layout}")
         return super().check(value, what)

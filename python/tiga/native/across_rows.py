@@ -25,6 +25,10 @@ def _index(index: Tensor, tensor: Tensor, operation: str) -> _core.Array:
         raise ValueError(
             f"{operation} got a tensor of {tensor.shape} and an index of {index.shape}"
         )
+    if index.device != tensor.device:
+        raise ValueError(
+            f"{operation} got a tensor on {tensor.device} and an index on {index.device}"
+        )
     return index._values()
 
 
@@ -36,7 +40,9 @@ def _sums(name: str, graph: _core.Graph, tensor: Tensor) -> Tensor:
     with Trace(NATIVE, _leaves, []) as trace:
         sent = trace.tensor(tensor, SPACES[0], "gf.at_source")
         result = cast(builtin_reduction("sum", "free", [sent])[0], tensor.dtype)
-    return call(name, site_of(graph), emitted([result], has_graph=True).function, [tensor])[0]
+    return call(
+        name, site_of(graph, tensor.device), emitted([result], has_graph=True).function, [tensor]
+    )[0]
 
 
 def gather(tensor: Tensor, index: Tensor) -> Tensor:
@@ -75,7 +81,7 @@ def cumsum(tensor: Tensor, dim: int, reverse: bool) -> Tensor:
         return tensor.to(dtype)
     lines, width = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
     terms = tensor.to(dtypes.computing(dtype)).reshape(lines * shape[axis], width)
-    site = site_of(_core.Graph.regular(lines, shape[axis]))
+    site = site_of(_core.Graph.regular(lines, shape[axis]), tensor.device)
     (sums,) = call("cumsum", site, _running_sum(terms.dtype, (width,), bool(reverse)), [terms])
     result = sums.reshape(shape).to(dtype)
     result._by_row = tensor._by_row

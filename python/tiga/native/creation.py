@@ -10,7 +10,7 @@ from typing import Any
 
 from tiga import _core, dtypes
 from tiga._families import find_family, torch_family
-from tiga.dtypes import DType
+from tiga.dtypes import Device, DType
 from tiga.native.tensor import Tensor, from_array, full
 from tiga.tracing.traced import Shape
 
@@ -18,10 +18,16 @@ _KINDS = {bool: "bool", Integral: "int", Real: "float", Complex: "complex"}
 
 
 def from_numbers(
-    dtype: DType, shape: Shape, numbers: list[Any] | None, requires_grad: bool = False
+    dtype: DType,
+    shape: Shape,
+    numbers: list[Any] | None,
+    requires_grad: bool = False,
+    device: Device = dtypes.CPU,
 ) -> Tensor:
     """`numbers` are in row-major order, with two for a complex element."""
-    array = _core.Array.of(dtypes.part_of(dtype).name, dtype.kind == "complex", shape, numbers)
+    array = _core.Array.of(
+        dtypes.part_of(dtype).name, dtype.kind == "complex", shape, numbers, device.gpu
+    )
     return Tensor(shape, dtype, requires_grad, array)
 
 
@@ -59,10 +65,15 @@ def _integers(elements: list[Any], dtype: DType) -> list[int]:
 def tensor(
     data: Any, *, dtype: DType | None = None, device: Any = None, requires_grad: bool = False
 ) -> Tensor:
-    """A copy of a number, of nested lists and tuples, or of an array of any kind."""
-    dtypes.require_cpu(device)
+    """A copy of a number, of nested lists and tuples, or of an array of any kind.
+
+    Without `device`, the copy of an array is on that array's, and any other on the CPU.
+    """
+    target = dtypes.chosen(device)
     if family := find_family(data):
-        copy = from_array(family.array(data).copy())
+        array = family.array(data)
+        stays = device is None or array.gpu == target.gpu
+        copy = from_array(array.copy() if stays else array.to(target.gpu))
         return copy.to(dtypes.checked(dtype or copy.dtype)).detach(requires_grad=requires_grad)
     shape, elements = _flattened(data)
     kinds = [_kind_of(each, len(shape)) for each in set(map(type, elements))]
@@ -76,7 +87,7 @@ def tensor(
         numbers = list(_integers(elements, dtype))
     else:
         numbers = list(map(float if dtype.kind == "float" else bool, elements))
-    return from_numbers(dtype, shape, numbers, requires_grad)
+    return from_numbers(dtype, shape, numbers, requires_grad, target)
 
 
 def empty(
@@ -86,17 +97,18 @@ def empty(
     device: Any = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    dtypes.require_cpu(device)
     extents = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
     if min(extents, default=0) < 0 or math.prod(filter(None, extents)) >= 1 << 59:
         raise ValueError(f"the shape {extents} has a negative extent, or is too large")
-    return from_numbers(dtypes.checked(dtype), extents, None, requires_grad)
+    return from_numbers(dtypes.checked(dtype), extents, None, requires_grad, dtypes.chosen(device))
 
 
 def _filled_like(value: Tensor, number: int, requires_grad: bool) -> Tensor:
     if not isinstance(value, Tensor):
         raise TypeError(f"the template must be a tg.Tensor, but is of type {type(value).__name__}")
-    return from_array(full(value.shape, value.dtype, number)._values().copy(), requires_grad)
+    return from_array(
+        full(value.shape, value.dtype, number, value.device)._values().copy(), requires_grad
+    )
 
 
 def zeros_like(value: Tensor, *, requires_grad: bool = False) -> Tensor:
@@ -122,10 +134,12 @@ def from_torch(value: Any, *, requires_grad: bool | None = None) -> Tensor:
 def from_dlpack(value: Any, *, requires_grad: bool = False) -> Tensor:
     """Shares the memory of anything that has `__dlpack__`, or of a capsule."""
     if hasattr(value, "__dlpack__"):
+        # The producer orders its work before the stream that it is told of, and 1 is the default.
+        order = {"stream": 1} if getattr(value, "__dlpack_device__", tuple)()[:1] == (2,) else {}
         try:
-            value = value.__dlpack__(max_version=(1, 0))
+            value = value.__dlpack__(max_version=(1, 0), **order)
         except TypeError:  # the protocol's way to find a producer from before version 1
-            value = value.__dlpack__()
+            value = value.__dlpack__(**order)
     if type(value).__name__ != "PyCapsule":
         raise TypeError(f"a {type(value).__name__} has no __dlpack__ and is not a capsule")
     return from_array(_core.Array.view(value), requires_grad)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from tiga._function import Site
+from tiga.dtypes import CPU
 from tiga.native.tensor import NATIVE, Tensor, call
 from tiga.tracing import traced
 from tiga.tracing.emit import emitted
@@ -52,7 +53,8 @@ def _traced_call(
         )
     results = result if isinstance(result, tuple) else (result,)
     function, slots = emitted(results, has_graph=False)
-    site = Site({}, {} if rows is None else {"rows": rows})
+    device = next((value.device for value in trace.values if isinstance(value, Tensor)), CPU)
+    site = Site({}, {} if rows is None else {"rows": rows}, device)
     outputs = call(name, site, function, [trace.values[slot] for slot in slots])
     for output, value in zip(outputs, results, strict=True):
         output._by_row = value.rows and with_rows[0]._by_row

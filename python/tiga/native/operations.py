@@ -66,7 +66,9 @@ class Call(Operation):
         from tiga.native.tensor import call, full, output_type
 
         given = [
-            full(*output_type(self.site, self.function, index), 0) if known is None else known
+            full(*output_type(self.site, self.function, index), 0, self.site.device)
+            if known is None
+            else known
             for index, known in enumerate(cotangents)
             if self.function.outputs[index].has_gradient
         ]

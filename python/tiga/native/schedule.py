@@ -1,7 +1,7 @@
 """Turns deferred tensors into a few fused programs, and runs those.
 
 Operations are sorted into levels. One stays on the level of its inputs if it takes them as they
-were made, row by row or whole. The calls of a level become one program, which the core fuses.
+were made, row by row or whole. The calls of a level on one device become one fused program.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ def _fuses(operation: Operation) -> bool:
 
 def _levels(operations: Sequence[Operation]) -> list[list[Operation]]:
     level_of: dict[Operation, int] = {}
-    fused: dict[int, list[Operation]] = collections.defaultdict(list)
+    fused: dict[tuple[int, int | None], list[Operation]] = collections.defaultdict(list)
     alone: list[tuple[int, list[Operation]]] = []
     for operation in operations:
         level = 0
@@ -52,14 +52,15 @@ def _levels(operations: Sequence[Operation]) -> list[list[Operation]]:
                         apart or made.item != taken.item or bool(made.space) != bool(taken.space)
                     )
                 level = max(level, level_of[maker] + apart)
-        if _fuses(operation):
-            while len(fused[level]) == _MOST_CALLS_FUSED:
+        if isinstance(operation, Call) and _fuses(operation):
+            while len(fused[level, operation.site.gpu]) == _MOST_CALLS_FUSED:
                 level += 1
-            fused[level].append(operation)
+            fused[level, operation.site.gpu].append(operation)
         else:
             alone.append((level, [operation]))
         level_of[operation] = level
-    return [group for _, group in sorted([*fused.items(), *alone], key=lambda entry: entry[0])]
+    together = [(level, group) for (level, _), group in fused.items()]
+    return [group for _, group in sorted(together + alone, key=lambda entry: entry[0])]
 
 
 # A call of a fused program: its function, the number of its graph, the names of its spaces, and
@@ -199,6 +200,7 @@ class Schedule:
         site = Site(
             {f"graph.{number}": graph for graph, number in graphs.items()},
             {space: extent for extent, space in spaces.items()},
+            calls[0].site.device,
         )
         function = _fused_function(tuple(inlined), tuple(outputs))
         return _Step(

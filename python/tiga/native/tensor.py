@@ -34,7 +34,6 @@ class Tensor:
     Make one with `tg.tensor`, `tg.from_torch` or `tg.from_dlpack`.
     """
 
-    device: Device = dtypes.CPU
     version = 0
     offset = 0
     __array_ufunc__ = None  # NumPy then leaves `array + tensor` to this class
@@ -46,11 +45,13 @@ class Tensor:
         requires_grad: bool = False,
         array: _core.Array | None = None,
         source: tuple[Operation, int] | None = None,
+        device: Device = dtypes.CPU,
     ) -> None:
         if array is None and source is None:
             raise TypeError("make a tensor with tg.tensor, tg.empty or the like")
         if requires_grad and not dtype.is_inexact:
             raise TypeError(f"a tensor of {dtype.name} cannot require a gradient")
+        self._device = device if array is None else dtypes.device_of(array.gpu)
         self._shape = shape
         self._dtype = dtype
         self._requires_grad = requires_grad
@@ -83,6 +84,10 @@ class Tensor:
     @property
     def dtype(self) -> DType:
         return self._dtype
+
+    @property
+    def device(self) -> Device:
+        return self._device
 
     @property
     def requires_grad(self) -> bool:
@@ -128,7 +133,13 @@ class Tensor:
         return self._shape[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        given = self._dtype, self._shape, self._values().numbers(), self._requires_grad
+        given = (
+            self._dtype,
+            self._shape,
+            self._values().numbers(),
+            self._requires_grad,
+            self._device,
+        )
         return creation.from_numbers, given
 
     # Shapes
@@ -140,7 +151,7 @@ class Tensor:
         look: Callable[[_core.Array], _core.Array],
         undo: Callable[[Tensor], Tensor],
     ) -> Tensor:
-        (result,) = _outputs(View(name, self, look, undo), [(shape, self._dtype)])
+        (result,) = _outputs(View(name, self, look, undo), [(shape, self._dtype)], self._device)
         result._by_row = self._by_row and shape[:1] == self._shape[:1]
         if self._array is not None and (name != "reshape" or self.is_contiguous):
             result._array = look(self._array)
@@ -257,11 +268,17 @@ class Tensor:
     conjugate = conj
 
     def to(self, target: DType | Device | str) -> Tensor:
-        """The tensor in another dtype, or on a device."""
+        """The tensor in another dtype, or a copy on another device, which is made now."""
         if isinstance(target, DType):
             return self if target is self._dtype else lifting.elementwise("to", self, dtype=target)
-        dtypes.require_cpu(target)
-        return self
+        here, there = self._device.gpu, dtypes.chosen(target).gpu
+        if there == here:
+            return self.realize()
+        moved: Tensor = NATIVE.linear(self, lambda array, back: array.to(here if back else there))
+        return moved
+
+    def cpu(self) -> Tensor:
+        return self.to(dtypes.CPU)
 
     def sum(
         self,
@@ -344,12 +361,14 @@ class Tensor:
         return float(self.reshape(()).tolist())
 
     def to_numpy(self) -> Any:
-        """A copy. NumPy has no bfloat16."""
+        """A copy on the host. NumPy has no bfloat16."""
         import numpy  # noqa: F401
 
         if self._dtype is dtypes.bfloat16:
             raise TypeError("NumPy has no bfloat16; convert with to(tg.float32) first")
-        return NUMPY.wrap(self._values().copy())
+        return NUMPY.wrap(
+            self._values().copy() if self._device.gpu is None else self._values().to(None)
+        )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if copy is False:
@@ -368,18 +387,21 @@ class Tensor:
     def __dlpack__(
         self,
         *,
-        stream: object = None,
+        stream: int | None = None,
         max_version: tuple[int, int] | None = None,
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
-            raise BufferError(f"the tensor is on the CPU, and not on DLPack's device {dl_device}")
+            raise BufferError(f"the tensor is on {self._device}, not DLPack's device {dl_device}")
         array = self._values().copy() if copy else self._values()
+        # None and 1 are the default stream, which native tensors use, and -1 asks for no order.
+        if array.gpu is not None and stream not in (None, -1):
+            _core.meet_stream(array.gpu, 0 if stream == 1 else stream or 0)
         return array.capsule(max_version is not None and max_version[0] >= 1)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return 1, 0
+        return (1, 0) if self._device.gpu is None else (2, self._device.gpu)
 
     # Inspecting
 
@@ -390,7 +412,8 @@ class Tensor:
 
     def generated_code(self, kind: str | None = None) -> str | None:
         artifacts = (self.execution or {}).get("artifacts", {})
-        code: str | None = artifacts.get(kind or ("llvm" if "llvm" in artifacts else "gf_tensor"))
+        usual = next((each for each in ("llvm", "cuda") if each in artifacts), "gf_tensor")
+        code: str | None = artifacts.get(kind or usual)
         return code
 
     def mlir(self, *, verify: bool = False) -> str:
@@ -418,10 +441,12 @@ def operands_of(tensor: Tensor) -> list[Tensor]:
     return [value for value in inputs if isinstance(value, Tensor)]
 
 
-def _outputs(operation: Operation, types: Sequence[tuple[Shape, DType]]) -> list[Tensor]:
+def _outputs(
+    operation: Operation, types: Sequence[tuple[Shape, DType]], device: Device
+) -> list[Tensor]:
     tracked = any(isinstance(value, Tensor) and value.requires_grad for value in operation.inputs)
     outputs = [
-        Tensor(shape, dtype, tracked and dtype.is_inexact, source=(operation, index))
+        Tensor(shape, dtype, tracked and dtype.is_inexact, None, (operation, index), device)
         for index, (shape, dtype) in enumerate(types)
     ]
     operation.outputs = [weakref.ref(output) for output in outputs]
@@ -443,7 +468,10 @@ def call(name: str, site: Site, function: Function, inputs: Sequence[Any]) -> li
     """The results of a function. They are deferred, unless other ranks take part in it."""
     types = [output_type(site, function, index) for index in range(len(function.outputs))]
     operation = Call(name, site, function, inputs)
-    outputs = _outputs(operation, types)
+    for value in operation.inputs:
+        if isinstance(value, Tensor) and value._device != site.device:
+            raise ValueError(f"{name} got tensors on {site.device} and on {value._device}")
+    outputs = _outputs(operation, types, site.device)
     if site.is_collective:
         # Apart, because what a rank has pending is its own affair, and must not be fused in.
         realize([value for value in operation.inputs if isinstance(value, Tensor)])
@@ -457,9 +485,9 @@ def from_array(array: _core.Array, requires_grad: bool = False) -> Tensor:
     return Tensor(tuple(array.shape), dtype, requires_grad, array)
 
 
-def full(shape: Shape, dtype: DType, value: int) -> Tensor:
+def full(shape: Shape, dtype: DType, value: int, device: Device) -> Tensor:
     """It takes no memory until a kernel reads it."""
-    return from_array(creation.tensor(value, dtype=dtype)._values().broadcast(shape))
+    return from_array(creation.tensor(value, dtype=dtype, device=device)._values().broadcast(shape))
 
 
 class _Native(Family):
@@ -482,7 +510,7 @@ class _Native(Family):
     def linear(self, value: Any, function: LinearMap, adjoint: bool = False) -> Any:
         array = function(self.array(value), adjoint)
         view = View("move", value, lambda _: array, lambda g: self.linear(g, function, not adjoint))
-        (result,) = _outputs(view, [(tuple(array.shape), value.dtype)])
+        (result,) = _outputs(view, [(tuple(array.shape), value.dtype)], dtypes.device_of(array.gpu))
         result._array = array
         return result
 

@@ -393,6 +393,12 @@ private:
     case Code::end:
       close_block();
       break;
+    case Code::thread:
+    case Code::shift:
+    case Code::shuffle:
+    case Code::barrier:
+    case Code::sweep:
+      broken_invariant("only a GPU's kernels have teams");
     }
     return nullptr;
   }

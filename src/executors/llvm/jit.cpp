@@ -11,10 +11,10 @@
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <llvm/Config/llvm-config.h>
 
+#include "base/code_cache.hpp"
 #include "base/fail.hpp"
 #include "base/hash.hpp"
 #include "base/module.hpp"
-#include "executors/code_cache.hpp"
 #include "executors/llvm/emitter.hpp"
 
 namespace tiga::executors::llvm {

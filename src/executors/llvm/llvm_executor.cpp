@@ -4,7 +4,7 @@
 #include "base/parallel.hpp"
 #include "base/rows.hpp"
 #include "executors/llvm/jit.hpp"
-#include "kernels/kernel.hpp"
+#include "executors/table.hpp"
 #include "passes/passes.hpp"
 
 namespace tiga::executors {
@@ -15,19 +15,9 @@ using kernels::TableShape;
 using kernels::Word;
 using runtime::Phase;
 
-/// What launching a kernel needs to know of its operation.
-struct Compiled {
-  struct FoldedResult {
-    std::size_t index;
-    Fold fold;
-    ir::TensorType type;
-  };
-
+struct Compiled : kernels::Interface {
   llvm::MachineCode code = nullptr;
   std::size_t scratch_bytes = 0;
-  TableShape shape;
-  std::vector<ir::TensorType> states;
-  std::vector<FoldedResult> folded;
   std::int64_t widest_item = 1;
 };
 
@@ -73,13 +63,7 @@ public:
 
   void launch(Phase phase, const runtime::KernelArguments& arguments,
               FunctionRef<void()> between_blocks) override {
-    for (std::size_t index = 0; index < shape_.reads; ++index) {
-      point(TableShape::read(index), arguments.inputs[index].data);
-      point(TableShape::ghosts(index), arguments.inputs[index].ghosts);
-    }
-    for (std::size_t index = 0; index < shape_.results; ++index) {
-      point(shape_.result(index), arguments.results[index]);
-    }
+    point_at(arguments, shape_, table_);
     for (const FoldedResult& result : folded_) {
       point(shape_.result(result.index), result.by_block.data());
     }
@@ -170,17 +154,8 @@ public:
   CompiledRoutine(const ir::Program& program, const ir::Op& op, const graph::LayoutTraits& traits)
       : program_(program), op_(op), traits_(traits) {
     const kernels::LoopFunction function = kernels::lower(program, op, traits);
-    compiled_ = {llvm::compile_for_host(function),
-                 function.scratch_bytes,
-                 kernels::table_shape(program, op),
-                 kernels::state_types(program, op),
-                 {}};
-    const auto folds = ir::result_folds(op);
-    for (std::size_t result = 0; result < folds.size(); ++result) {
-      if (const std::optional<Fold> fold = folds[result]) {
-        compiled_.folded.push_back({result, *fold, program.tensor(op.results[result])});
-      }
-    }
+    compiled_ = {kernels::interface_of(program, op), llvm::compile_for_host(function),
+                 function.scratch_bytes};
     for (const ir::Op& inner : op.regions[0].ops) {
       compiled_.widest_item =
           std::max(compiled_.widest_item, program.tensor(inner.results[0]).item_size());
@@ -193,6 +168,9 @@ public:
   }
 
   std::string code(CodeKind kind) const override {
+    if (kind == CodeKind::cuda || kind == CodeKind::ptx) {
+      return {};
+    }
     const kernels::LoopFunction function = kernels::lower(program_, op_, traits_);
     return kind == CodeKind::loops ? kernels::print(function)
                                    : llvm::listing(function, kind == CodeKind::assembly);

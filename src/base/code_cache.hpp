@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-namespace tiga::executors {
+namespace tiga {
 
 /// Compiled code on disk, shared by all of a user's processes. An entry that is damaged is a miss,
 /// and a folder that cannot be used is an empty cache: neither is an error.
@@ -24,4 +24,4 @@ private:
   std::filesystem::path folder_;
 };
 
-} // namespace tiga::executors
+} // namespace tiga

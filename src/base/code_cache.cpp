@@ -1,4 +1,4 @@
-#include "executors/code_cache.hpp"
+#include "base/code_cache.hpp"
 
 #include <cstdlib>
 
@@ -9,7 +9,7 @@
 #include "base/hash.hpp"
 #include "tiga/error.hpp"
 
-namespace tiga::executors {
+namespace tiga {
 namespace {
 
 constexpr std::size_t checksum_size = 32;
@@ -68,4 +68,4 @@ void CodeCache::keep(const std::string& name, const std::string& code) const {
   }
 }
 
-} // namespace tiga::executors
+} // namespace tiga

@@ -1,0 +1,17 @@
+#pragma once
+
+/// What a kernel that was compiled for the host asks of the stand-in.
+struct Hooks {
+  struct Index {
+    unsigned x;
+  };
+
+  Index thread;
+  Index block;
+  Index blocks;
+
+  /// Waits for the lanes of `mask`, and returns the `value` of the one at `distance`.
+  unsigned long long (*meet)(unsigned mask, unsigned long long value, int distance);
+  void (*check_access)(const void* address, unsigned long size);
+  void (*require)(bool holds, const char* rule);
+};
