@@ -25,6 +25,7 @@ programs = {
     'runtime/plan_test.cpp',
     'storage/table_reader_test.cpp',
   ),
+  'gpu_test': files('cuda/gpu_test.cpp'),
   'replay_test': files('runtime/replay_test.cpp'),
   'transport_test': files('transports/transport_test.cpp'),
 }
@@ -37,8 +38,8 @@ foreach name, sources : programs
     dependencies: [tiga, dependency('zlib')],
     override_options: test_options,
   )
-  # pytest starts the one that needs a launcher.
-  if name != 'transport_test'
+  # pytest starts those that need a launcher or a GPU.
+  if name not in ['transport_test', 'gpu_test']
     test(name, program, timeout: 3600)
   endif
 endforeach

@@ -24,13 +24,14 @@ std::string_view cuda_type_of(DType dtype) {
   return names.at(static_cast<std::size_t>(dtype));
 }
 
+// With no second bound, ptxas saves registers by putting loads off, and even by spilling.
 std::string kernel_source(std::size_t words, std::string_view body) {
   return fmt::format(R"({0}
 struct Table {{
   char* word[{1}];
 }};
 
-extern "C" __global__ void __launch_bounds__({2}) kernel(const bool* live, const Table table) {{
+extern "C" __global__ void __launch_bounds__({2}, 1) kernel(const bool* live, const Table table) {{
   if (live != nullptr && !*live) return;
   const long long thread = (long long)blockIdx.x * {2} + threadIdx.x;
   const long long threads = (long long)gridDim.x * {2};

@@ -12,6 +12,9 @@ namespace {
 /// As many warps as a large GPU holds at once.
 constexpr std::int64_t resident_warps = 8192;
 
+/// A kernel counts them in an int32, a warp at a time.
+constexpr std::int64_t most_pieces = std::numeric_limits<std::int32_t>::max() - warp_lanes;
+
 struct Sizes {
   int teams; ///< In a warp.
   int most_crew_bits;
@@ -27,14 +30,18 @@ public:
 
   void add(std::int64_t row, std::int64_t first_slot, std::int64_t length,
            std::optional<std::uint32_t> place = {}) {
-    if (length > std::numeric_limits<std::int32_t>::max()) {
-      reject("a row has {} edges, but a GPU folds fewer than 2^31 in strict order", length);
+    if (++count_ > most_pieces || row > most_pieces) {
+      reject("a rank has more than {} rows or pieces of rows, which is all that a GPU takes",
+             most_pieces);
+    }
+    if (length > 1 << 30) {
+      reject("a row has {} edges, but a GPU folds at most 2^30 in strict order", length);
     }
     const auto batches = static_cast<std::uint64_t>(divide_up(length, batch_edges));
     const auto size_class = std::bit_width(std::max<std::uint64_t>(batches, 1) - 1);
     (place ? kept_ : finished_)
         .waiting.at(size_class)
-        .push_back({{first_slot, std::uint32_t(row), std::uint32_t(length)}, place.value_or(0)});
+        .push_back({{first_slot, std::int32_t(row), std::int32_t(length)}, place.value_or(0)});
   }
 
   void end_block() {
@@ -48,16 +55,12 @@ public:
   /// Pieces of hubs are the longest, so they go first.
   Pass finish() && {
     end_block();
-    const std::int64_t total = std::ssize(kept_.pieces) + std::ssize(finished_.pieces);
-    if (total > std::numeric_limits<std::int32_t>::max()) {
-      reject("a rank's rows are {} pieces of work, but a GPU takes fewer than 2^31", total);
-    }
     const auto shift = static_cast<std::int32_t>(kept_.pieces.size());
     for (const Bundle& next : finished_.bundles) {
       kept_.bundles.push_back(
           {next.first_piece + shift, next.end_piece + shift, next.crew_bits, 0});
     }
-    const Array<Piece> pieces(total);
+    const Array<Piece> pieces(count_);
     std::ranges::copy(finished_.pieces, std::ranges::copy(kept_.pieces, pieces.begin()).out);
     return {Array<Bundle>::copy_of(kept_.bundles), pieces, Array<std::uint32_t>::copy_of(places_)};
   }
@@ -91,6 +94,7 @@ private:
   }
 
   Sizes sizes_;
+  std::int64_t count_ = 0;
   Part kept_;
   Part finished_;
   std::vector<std::uint32_t> places_;

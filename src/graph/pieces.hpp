@@ -17,8 +17,8 @@ inline constexpr std::int64_t batch_edges = 4;
 
 struct Piece {
   std::int64_t first_slot; ///< In the merging pass, the first of the row's states.
-  std::uint32_t row;
-  std::uint32_t length;
+  std::int32_t row;
+  std::int32_t length;
 };
 
 struct Bundle {

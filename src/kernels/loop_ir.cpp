@@ -173,7 +173,7 @@ void LoopWriter::prefetch(Reg pointer) {
 }
 
 void LoopWriter::loop(Reg begin, Reg end, std::int64_t step, FunctionRef<void(Reg)> body) {
-  body(append({Code::loop, {}, {begin, end}, step}));
+  body(append({Code::loop, type_of(begin), {begin, end}, step}));
   append({Code::end});
 }
 
@@ -196,11 +196,11 @@ Reg LoopWriter::threads() {
 }
 
 Reg LoopWriter::shift_left(Reg value, Reg bits) {
-  return append({Code::shift, {}, {value, bits}, 1});
+  return append({Code::shift, type_of(value), {value, bits}, 1});
 }
 
 Reg LoopWriter::shift_right(Reg value, Reg bits) {
-  return append({Code::shift, {}, {value, bits}});
+  return append({Code::shift, type_of(value), {value, bits}});
 }
 
 Reg LoopWriter::shuffle(Reg value, Reg distance, Reg width) {
@@ -212,7 +212,7 @@ void LoopWriter::barrier() {
 }
 
 void LoopWriter::sweep(Reg begin, Reg end, Reg step, FunctionRef<void(Reg)> body) {
-  body(append({Code::sweep, {}, {begin, end, step}}));
+  body(append({Code::sweep, type_of(begin), {begin, end, step}}));
   append({Code::end});
 }
 

@@ -50,7 +50,7 @@ enum class Code : std::uint8_t {
   prefetch,   ///< (pointer)
   barrier,    ///< Waits for the `integer` lanes of this team, and then sees what they stored.
   sweep,      ///< (begin, end, step): a loop whose step is not a constant.
-  loop,       ///< (begin, end): opens a block that runs for each int64 in steps of `integer`.
+  loop,       ///< (begin, end): opens a block that runs for each index in steps of `integer`.
   when,       ///< (condition): opens a block that runs if it is true.
   end,        ///< Closes the innermost block.
 };

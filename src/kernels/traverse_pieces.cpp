@@ -20,7 +20,7 @@ public:
   PieceTraversal(KernelWriter& kernel, const graph::LayoutTraits& traits)
       : kernel_(kernel), loops_(kernel.loops()), items_(kernel.items()), edges_(kernel, traits),
         splits_(splits_rows(kernel.op())), teams_(graph::warp_lanes / kernel.team_lanes()),
-        zero_(loops_.index(0)), one_(loops_.index(1)) {}
+        zero_(small(0)), one_(small(1)) {}
 
   void run() {
     const Reg bundles = array_of(offsetof(Launch, bundles));
@@ -44,6 +44,11 @@ private:
     Reg stride_bits;
   };
 
+  /// All that counts within a bundle is an int32, since a GPU takes several steps for an int64.
+  Reg small(std::int64_t number) { return loops_.constant(DType::int32, number, 0); }
+  Reg narrowed(Reg number) { return loops_.cast(number, DType::int32); }
+  Reg widened(Reg number) { return loops_.cast(number, DType::int64); }
+
   Reg number_of(std::int64_t offset) {
     return loops_.load(loops_.advance(loops_.visit(), offset), DType::int64);
   }
@@ -53,18 +58,18 @@ private:
   }
 
   void reduce_bundle(Reg record) {
-    const Reg bundle = loops_.cast(loops_.load(record, DType::int32, 4), DType::int64);
+    const Reg bundle = loops_.load(record, DType::int32, 4);
     const auto field = [&](std::size_t offset) {
       return loops_.extract(bundle, static_cast<int>(offset / 4), 1);
     };
     const Reg bits = splits_ && teams_ > 1 ? field(offsetof(graph::Bundle, crew_bits)) : zero_;
-    const Reg team = loops_.remainder(kernel_.visit().first_row, teams_);
+    const Reg team = narrowed(
+        loops_.divide(loops_.remainder(loops_.thread(), graph::warp_lanes), kernel_.team_lanes()));
     const Reg position = loops_.shift_right(team, bits);
     const Crew crew{bits, loops_.subtract(team, loops_.shift_left(position, bits))};
     const Reg keeps = loops_.cast(field(offsetof(graph::Bundle, keeps_states)), DType::boolean);
     loops_.sweep(loops_.add(field(offsetof(graph::Bundle, first_piece)), position),
-                 field(offsetof(graph::Bundle, end_piece)),
-                 loops_.shift_right(loops_.index(teams_), bits),
+                 field(offsetof(graph::Bundle, end_piece)), loops_.shift_right(small(teams_), bits),
                  [&](Reg piece) { reduce_piece(piece, crew, keeps); });
   }
 
@@ -73,8 +78,8 @@ private:
         loops_.load(loops_.advance(array_of(offsetof(Launch, pieces)), piece, sizeof(graph::Piece)),
                     DType::int64, 2);
     const Reg row_and_length = loops_.extract(record, 1, 1);
-    const Reg length = loops_.shift_right(row_and_length, loops_.index(32));
-    const Reg row = loops_.subtract(row_and_length, loops_.shift_left(length, loops_.index(32)));
+    const Reg length = narrowed(loops_.shift_right(row_and_length, small(32)));
+    const Reg row = narrowed(row_and_length);
     const Share share = share_of(loops_.extract(record, 0, 1), length, crew);
 
     const State state = kernel_.new_state(1);
@@ -111,12 +116,12 @@ private:
       return loops_.shift_right(loops_.add(slots, others), crew.bits);
     };
     if (kernel_.op().attributes.order() == Order::free) {
-      return {loops_.add(first, crew.member), per_team(loops_.subtract(length, crew.member)),
-              crew.bits};
+      return {loops_.add(first, widened(crew.member)),
+              per_team(loops_.subtract(length, crew.member)), crew.bits};
     }
     const Reg run = per_team(length);
     const Reg before = loops_.scalar(ScalarOp::multiply, {crew.member, run});
-    return {loops_.add(first, before),
+    return {loops_.add(first, widened(before)),
             loops_.scalar(ScalarOp::minimum, {run, loops_.subtract(length, before)}), zero_};
   }
 
@@ -124,7 +129,7 @@ private:
     if (kernel_.op().attributes.scan() == Direction::backward) {
       step = loops_.subtract(loops_.subtract(share.steps, one_), step);
     }
-    return loops_.add(share.first, loops_.shift_left(step, share.stride_bits));
+    return loops_.add(share.first, widened(loops_.shift_left(step, share.stride_bits)));
   }
 
   /// Pairs of neighbours first, so that the first team has all states in order.
@@ -132,7 +137,7 @@ private:
     if (teams_ == 1) {
       return;
     }
-    const Reg lanes = loops_.index(kernel_.team_lanes());
+    const Reg lanes = small(kernel_.team_lanes());
     const Reg width = loops_.shift_left(lanes, crew.bits);
     loops_.loop(zero_, crew.bits, 1, [&](Reg level) {
       Items other = kernel_.load_state(state);
@@ -184,9 +189,8 @@ private:
       const auto slot_at = [&](Reg turn) {
         return slot_of(share, loops_.scalar(ScalarOp::minimum, {loops_.add(done, turn), last}));
       };
-      loops_.loop(zero_, loops_.index(batch), 1,
-                  [&](Reg turn) { load(false, turn, slot_at(turn)); });
-      loops_.loop(zero_, loops_.index(batch), 1, [&](Reg turn) {
+      loops_.loop(zero_, small(batch), 1, [&](Reg turn) { load(false, turn, slot_at(turn)); });
+      loops_.loop(zero_, small(batch), 1, [&](Reg turn) {
         const Reg slot = slot_at(turn);
         const auto read = [&](const Field& field) {
           return copies.contains(&field)

@@ -47,9 +47,11 @@ std::string constant(const Instruction& instruction) {
                        std::bit_cast<std::uint32_t>(static_cast<float>(real)));
   case DType::float64:
     return fmt::format("__longlong_as_double({:#x}ull)", std::bit_cast<std::uint64_t>(real));
+  case DType::int32:
   case DType::int64:
     if (instruction.integer >= 0) {
-      return fmt::format("{}ll", instruction.integer);
+      return fmt::format("{}{}", instruction.integer,
+                         instruction.type.dtype == DType::int64 ? "ll" : "");
     }
     [[fallthrough]];
   default:
@@ -275,14 +277,15 @@ private:
       ensure(maker(1).code == Code::constant, "a kernel knows which of its words it reads");
       return {.word = *word + (maker(1).integer * bytes_each / sizeof(void*))};
     }
-    return define_as(fmt::format("{} + {} * {}", only(0), only(1), bytes_each));
+    return define_as(fmt::format("{} + {} * {}ll", only(0), only(1), bytes_each));
   }
 
   /// A short loop of known length is unrolled, so that what it indexes can stay in registers.
   Value open_loop(const std::string& step) {
     const bool is_known = maker(0).code == Code::constant && maker(1).code == Code::constant;
     line("#pragma unroll {}", is_known ? most_unrolled_steps : 1);
-    line("for (long long r{0} = {1}; r{0} < {2}; r{0} += {3}) {{", reg_, only(0), only(1), step);
+    line("for ({4} r{0} = {1}; r{0} < {2}; r{0} += {3}) {{", reg_, only(0), only(1), step,
+         type_name(maker(0).type));
     ++depth_;
     return {{fmt::format("r{}", reg_)}};
   }

@@ -5,7 +5,7 @@
 #define UNCHECKED __attribute__((no_sanitize("kernel-address", "alignment")))
 #define __device__
 #define __global__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(threads, blocks)
 #define __shared__ static
 #define threadIdx hooks.thread
 #define blockIdx hooks.block
