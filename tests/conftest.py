@@ -1,10 +1,12 @@
 import os
+import re
 import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+import gpus
 import numpy as np
 import pytest
 from hosts import Network
@@ -12,6 +14,7 @@ from hosts import Network
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build" / "release"
 PREFIX = ROOT / ".venv"
+GPU = gpus.provide()
 
 
 def pytest_addoption(parser):
@@ -34,6 +37,24 @@ def run(command, **options):
     """The timeout only turns a hang into a failure."""
     options = {"capture_output": True, "text": True, "timeout": 900} | options
     return subprocess.run([str(word) for word in command], **options)
+
+
+def cases_of(program, files="*"):
+    """Of a C++ test program, if it was built."""
+    if not (BUILD / "tests" / program).exists() and program.startswith("cuda/"):
+        return []
+    listing = run(
+        [BUILD / "tests" / program, "--list-test-cases", "--no-version", f"-sf={files}"], check=True
+    )
+    return [(program, name) for name in re.findall(r"^(?![=\[])(.+)$", listing.stdout, re.M)]
+
+
+def run_case(program, case, prefix=(), **variables):
+    pattern = case.replace(",", "?")
+    command = [*prefix, BUILD / "tests" / program, f"--test-case={pattern}"]
+    done = run(command, env=os.environ | variables, timeout=3000)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert re.search(r"test cases: +1 \| +1 passed", done.stdout)
 
 
 @dataclass
@@ -85,6 +106,21 @@ def tiga(tmp_path):
 @pytest.fixture
 def full(request):
     return request.config.option.full
+
+
+@pytest.fixture
+def gpu():
+    """Whether it is "real" or the "stand-in"."""
+    return GPU or pytest.skip("there is no GPU, and the stand-in for one needs NVIDIA's headers")
+
+
+@pytest.fixture(params=["cpu-llvm-jit", "cuda-nvrtc"])
+def compiled(request, monkeypatch):
+    """The backend that runs the test's calls, whose arrays stay on the host."""
+    if request.param == "cuda-nvrtc":
+        request.getfixturevalue("gpu")
+        monkeypatch.setattr("tiga._core.Executable", gpus.OnGpu)
+    return request.param
 
 
 @pytest.fixture

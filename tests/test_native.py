@@ -7,21 +7,12 @@ import shlex
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from conftest import BUILD, PREFIX, ROOT, launcher, run
-
-
-def cases_of(program):
-    listing = run([BUILD / "tests" / program, "--list-test-cases", "--no-version"], check=True)
-    return [(program, name) for name in re.findall(r"^(?![=\[])(.+)$", listing.stdout, re.M)]
+from conftest import BUILD, PREFIX, ROOT, cases_of, launcher, run, run_case
 
 
 @pytest.mark.parametrize(("program", "case"), cases_of("unit_test") + cases_of("replay_test"))
 def test_case(program, case, full):
-    more = {"TIGA_TEST_PROGRAMS": "600"} if full else {}
-    pattern = case.replace(",", "?")
-    done = run([BUILD / "tests" / program, f"--test-case={pattern}"], env=os.environ | more)
-    assert done.returncode == 0, done.stdout
-    assert re.search(r"test cases: +1 \| +1 passed", done.stdout)
+    run_case(program, case, TIGA_TEST_PROGRAMS="600" if full else "80")
 
 
 @pytest.mark.parametrize("level", ["x86-64-v2", "x86-64-v3"])
@@ -52,7 +43,10 @@ def test_library_exports_only_its_own_symbols():
 def test_library_needs_no_llvm_mpi_or_hdf5_to_load():
     needed = run(["ldd", PREFIX / "lib" / "libtiga.so"], check=True).stdout
     assert "libgomp" in needed
-    assert not re.search("libLLVM|libomp|libmpi|libhdf5|libfabric|libsodium|libmetis", needed)
+    assert not re.search(
+        "libLLVM|libomp|libmpi|libhdf5|libfabric|libsodium|libmetis|libcuda|libnvrtc|libnccl",
+        needed,
+    )
 
 
 def test_example_builds_against_the_installed_library(tmp_path):

@@ -16,9 +16,13 @@ def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
 
 
 def leaves(tree: Any) -> list[Any]:
-    found: list[Any] = []
-    mapped(found.append, tree)
-    return found
+    if isinstance(tree, dict):
+        tree = list(tree.values())
+    return (
+        [leaf for value in tree for leaf in leaves(value)]
+        if isinstance(tree, tuple | list)
+        else [tree]
+    )
 
 
 def like(tree: Any, values: Iterable[Any]) -> Any:

@@ -26,13 +26,14 @@ warnings.filterwarnings("ignore", "Sparse|.*torch-scatter")
 class Layer:
     shapes = ()  # of each input's rows
 
-    def __init__(self, matrix):
+    def __init__(self, matrix, device="cpu"):
         self.matrix = matrix
-        self.graph = tg.Graph.from_scipy(matrix)
-        self.edge_index = torch.from_numpy(np.stack(matrix.tocoo().coords[::-1])).long()
-        self.w = torch.from_numpy(matrix.data)
+        self.graph = tg.Graph.from_scipy(matrix).to(device)
+        self.edge_index = torch.from_numpy(np.stack(matrix.tocoo().coords[::-1])).long().to(device)
+        self.w = torch.from_numpy(matrix.data).to(device)
         self.inputs = [
-            torch.randn(matrix.shape[0], *shape, requires_grad=True) for shape in self.shapes
+            torch.randn(matrix.shape[0], *shape, device=device, requires_grad=True)
+            for shape in self.shapes
         ]
         self.cotangent = torch.randn_like(self.inputs[0])
 
@@ -121,6 +122,8 @@ class Max(Layer):
     def functions(self):
         arrays = self.matrix.indptr, self.matrix.indices, np.ones_like(self.matrix.data)
         adjacency = torch.sparse_csr_tensor(*map(torch.from_numpy, arrays), self.matrix.shape)
+        if self.w.is_cuda:  # where Torch's sparse product has no maximum
+            return super().functions()
         return super().functions() | {"PyG sparse": lambda x: self.conv(x, adjacency)}
 
 

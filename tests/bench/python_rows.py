@@ -31,11 +31,16 @@ class Weighted(tg.MessagePassing):
 
 
 def seconds(call, least=0.02):
-    """The mean of as many calls as take `least` seconds."""
+    """The mean of as many calls as take `least` seconds. A GPU is waited for every ten."""
+    on_gpu = torch.cuda.is_initialized()
+    finish, batch = (torch.cuda.synchronize, range(10)) if on_gpu else (tuple, range(1))
+    finish()
     calls, start = 0, time.perf_counter()
     while (elapsed := time.perf_counter() - start) < least:
-        call()
-        calls += 1
+        for _ in batch:
+            call()
+        finish()
+        calls += len(batch)
     return elapsed / calls
 
 
@@ -44,7 +49,9 @@ def compare(board, row, name, ours, peers, repeats=1):
     actual = ours()
     for peer, call in peers.items():
         for one, other in zip(actual, call(), strict=True):
-            one, other = (np.asarray(x.detach() if torch.is_tensor(x) else x) for x in (one, other))
+            one, other = (
+                np.asarray(x.detach().cpu() if torch.is_tensor(x) else x) for x in (one, other)
+            )
             error = np.linalg.norm(one.ravel() - other.ravel()) / np.linalg.norm(other)
             assert error < 1e-3, f"{name}: {peer} differs by {error}"
     for _ in range(repeats * board.options.repeats):

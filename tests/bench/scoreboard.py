@@ -24,6 +24,7 @@ from products import STEPS, GraphBlas, Mkl, petsc_seconds
 
 FLOORS = {"sweep-skewed": 3, "sweep-mesh": 1.2, "job": 2, "features": 1.5, "fused": 8, "small": 1}
 FLOORS |= {"halo": 1, "halo-as-messages": 1, "halo-raw": 0.85, "overlap": 1.5, "ranks": 0.85}
+FLOORS |= {"gpu-sum": 1.2, "gpu-fused": 4}
 LEAST = {"small": 0.5, "halo-raw": 0.765, "ranks": 0.85}  # what a single case must reach, or 0.9
 SWEEPS = {"sweep-skewed": ["rmat"], "sweep-mesh": ["tetrahedra", "27-point"]}
 LAUNCHERS = {"2 ranks": ["mpirun", "-n", "2"], "2 threads": []}
@@ -163,7 +164,9 @@ def read_ranks(path):
 def main():
     names = [*(row for row in FLOORS if not row.startswith("halo-")), "memory", "calls", "parts"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(names)}; all by default")
+    parser.add_argument(
+        "rows", nargs="*", help=f"any of {', '.join(names)}; by default all that need no GPU"
+    )
     parser.add_argument("--tiga-run", default=Path(sys.prefix, "bin", "tiga-run"))
     parser.add_argument("--folder", type=Path, default=Path("build/bench"), help="for the inputs")
     parser.add_argument("--seed", type=int, default=1)
@@ -176,7 +179,7 @@ def main():
 
     board = Board(options)
     notes = []
-    for row in options.rows or names:
+    for row in options.rows or [name for name in names if not name.startswith("gpu-")]:
         for graph in SWEEPS.get(row, []):
             board.sweep(row, graph)
         if row == "job":
@@ -189,6 +192,8 @@ def main():
         if row in ("features", "fused", "small", "calls"):
             # Importing Torch starts threads, which the rows before these can do without.
             notes += getattr(importlib.import_module("python_rows"), row)(board)
+        if row.startswith("gpu-"):
+            notes += getattr(importlib.import_module("gpu_rows"), row.replace("-", "_"))(board)
     print(*board.rows(), *notes, sep="\n")
 
 

@@ -56,8 +56,13 @@ class Job:
 
     def __init__(self, folder, transport, ranks, command, *, prefix=(), variables=None):
         self.folder, self.ranks = folder, ranks
-        name, provider = NATIVE.get(transport, ("folder", ""))
-        search = [HERE, HERE.parent / "python", *install_python_plugin(folder)]
+        name, provider = (NATIVE | {"nccl": ("nccl", "")}).get(transport, ("folder", ""))
+        search = [
+            HERE,
+            HERE.parent / "python",
+            HERE.parent / "cuda",
+            *install_python_plugin(folder),
+        ]
         (folder / "messages").mkdir(exist_ok=True)
         common = os.environ | {
             "PYTHONPATH": os.pathsep.join(map(str, search)),
@@ -66,6 +71,7 @@ class Job:
             "TIGA_TEST_PROVIDER": provider,
             "TIGA_SHARED_MEMORY": "0",  # or no long message would reach the transport
             "OMP_NUM_THREADS": "1",
+            "NCCL_SOCKET_IFNAME": "lo",
         }
         common |= variables or {}
         if transport == "mpi":
@@ -74,7 +80,9 @@ class Job:
         else:
             meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port() - 1)}
             common |= meeting | {"WORLD_SIZE": str(ranks)}
-            starts = [([*prefix, *command], common | {"RANK": str(r)}) for r in range(ranks)]
+            # NCCL refuses two ranks on one GPU, unless it takes them for different hosts.
+            own = ({"RANK": str(rank), "NCCL_HOSTID": str(rank)} for rank in range(ranks))
+            starts = [([*prefix, *command], common | each) for each in own]
         self.processes = []
         for index, (words, env) in enumerate(starts):
             with (folder / f"output-{index}").open("w") as output:
@@ -129,6 +137,10 @@ def connect(**options):
     import tiga as tg
 
     name, provider = os.environ["TIGA_TEST_TRANSPORT"], os.environ["TIGA_TEST_PROVIDER"]
+    if os.environ.get("TIGA_TEST_DEVICE") == "cuda":
+        from gpus import OnGpu
+
+        tg._core.Executable = OnGpu
     if name == "folder":
         place = {"rank": own_rank(), "world_size": int(os.environ["WORLD_SIZE"])}
         return tg.DistributedRuntime.from_provider(name, path="messages", **place, **options)

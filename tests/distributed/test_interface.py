@@ -150,7 +150,13 @@ def test_gradgradcheck_across_two_ranks():
 @pytest.mark.filterwarnings("ignore::tiga.EagerFallbackWarning")
 def test_code_that_cannot_be_traced_runs_unless_it_mixes_rows():
     whole, x = ring(), randn(8, 3)
-    sorting = kernel(lambda src, dst, edge: src.x.sort(-1).values * dst.x)
+
+    def sorted_sources(src, dst, edge):
+        x = src.x.sort(-1).values
+        ones = torch.ones(x.shape[0], x.shape[-1]) * x.new_ones(x.size(0), 1)
+        return x.reshape(x.shape[0], -1).view(x.size()) * dst.x * ones / x.size(1)
+
+    sorting = kernel(sorted_sources)
     expected = sorting(graph=whole, ndata={"x": x})
     (gradient,) = torch.autograd.grad(expected.sum(), x)
 
@@ -161,6 +167,10 @@ def test_code_that_cannot_be_traced_runs_unless_it_mixes_rows():
             lambda src, dst, edge: src.x - src.x.mean(0),
             lambda src, dst, edge: src.x.sort(0).values,
             lambda src, dst, edge: src.x.sort(-1).values / src.x.max(),
+            lambda src, dst, edge: (x := src.x.sort(-1).values) / x.shape[0],
+            lambda src, dst, edge: (x := src.x.sort(-1).values) * (1.0 / x.size(0)),
+            lambda src, dst, edge: (x := src.x.sort(-1).values) * len(x),
+            lambda src, dst, edge: (x := src.x.sort(-1).values).div(x.numel()),
             lambda src, dst, edge: torch.nn.BatchNorm1d(3).double()(src.x),
         ):
             with pytest.raises(ValueError, match="only this rank's rows"):
@@ -273,7 +283,7 @@ def test_the_registry(monkeypatch):
             return made
 
     distributed.register_transport("pipe", Provider())
-    assert distributed.discover_transports() == ("fabric", "mpi", "pipe", "tcp")
+    assert distributed.discover_transports() == ("fabric", "mpi", "nccl", "pipe", "tcp")
     assert distributed.transport_conformance(Provider())["abi_version"] == 1
     with tg.DistributedRuntime.from_provider("pipe", made=pipes(1)[0]):
         assert tg.all_reduce(5) == 5

@@ -17,18 +17,19 @@ import tiga as tg
 
 
 @pytest.mark.parametrize("convert", [torch.tensor, np.array, tg.tensor])
-def test_each_kind_of_array_gives_its_own(convert):
+def test_each_kind_of_array_gives_its_own(convert, compiled):
     graph = tg.Graph.from_csr(convert([0, 2, 3, 5]), convert([0, 2, 1, 0, 1]))
     program, x = Weighted(), convert([1.0, 2, 3])
     result = program(graph=graph, src={"x": x}, dst={}, edge={"w": convert([2.0, 3, 4, 5, 6])})
     assert (type(result), result.dtype, result.tolist()) == (type(x), x.dtype, [11, 8, 17])
-    assert program.last_variant.backend == "cpu-llvm-jit"
+    assert program.last_variant.backend == compiled
     degrees = kernel(lambda src, dst, edge: 1)(graph=graph, ndata={})
     assert (type(degrees), degrees.tolist()) == (type(x), [2, 1, 2])
 
 
 @pytest.mark.parametrize("shape", [(5,), (5, 1)])
 @pytest.mark.parametrize("width", [1, 5])
+@pytest.mark.usefixtures("compiled")
 def test_an_edge_scalar_is_one_whatever_the_sizes(shape, width):
     (x, w), graph = base_fields(), base_graph()
     fields = {"src": {"x": x[:, None].repeat(1, width)}, "dst": {}, "edge": {"w": w.reshape(shape)}}
@@ -36,6 +37,7 @@ def test_an_edge_scalar_is_one_whatever_the_sizes(shape, width):
         assert call(graph=graph, **fields).tolist() == [[n] * width for n in (11, 8, 17)]
 
 
+@pytest.mark.usefixtures("compiled")
 def test_nested_messages_and_results():
     (x, w), graph = base_fields(), base_graph()
     program = kernel(
@@ -55,6 +57,7 @@ def test_nested_messages_and_results():
     assert grad((total + again).sum(), x)[0].tolist() == [14, 20, 6]
 
 
+@pytest.mark.usefixtures("compiled")
 def test_strided_aliased_and_unaligned_fields():
     src, dst, graph = random_edges(0, 6, 6)
     program = kernel(lambda src, dst, edge: src.x * dst.x + edge.w)
@@ -73,6 +76,7 @@ def test_strided_aliased_and_unaligned_fields():
     )
 
 
+@pytest.mark.usefixtures("compiled")
 def test_lazily_conjugated_fields():
     z = torch.tensor([1 + 2j, 3 - 1j])
     program, graph = kernel(lambda src, dst, edge: src.x), tg.Graph.regular(2, 1)
@@ -80,6 +84,7 @@ def test_lazily_conjugated_fields():
         assert program(graph=graph, ndata={"x": x}).tolist() == x.tolist()
 
 
+@pytest.mark.usefixtures("compiled")
 def test_changes_take_effect_without_compiling_again():
     class Scaled(tg.MessagePassing):
         factor = 1.0
@@ -104,6 +109,7 @@ def test_changes_take_effect_without_compiling_again():
     assert grad(first.sum(), x)[0].tolist() == [7, 10, 3]  # with the factor of its own call
 
 
+@pytest.mark.usefixtures("compiled")
 def test_graphs_of_many_sizes_share_one_program():
     program = Weighted()
     for nodes in range(1, 51):
@@ -217,14 +223,14 @@ def test_kernels_and_graphs_can_be_copied_and_pickled():
 
 
 @pytest.mark.parametrize("width", [(), (5,)])
-def test_prepare(width):
+def test_prepare(width, compiled):
     graph = tg.Graph.read("rmat:17:4")
     row_ptr, col = (each.to_numpy() for each in graph.resolve_csr())
     x, w = randn(len(row_ptr) - 1, *width), torch.rand(len(col), dtype=torch.float64)
     matrix = sp.csr_array((w.numpy().copy(), col, row_ptr), (len(x), len(x)))
     program = Weighted()
     prepared = program.prepare(graph=graph, src={"x": x}, dst={}, edge={"w": w})
-    assert program.schedules[0].kind == ("rows" if width else "sliced")
+    assert program.schedules[0].kind == ("rows" if width or "cuda" in compiled else "sliced")
     w.zero_()
     for _ in range(2):
         x.data += 1
@@ -235,6 +241,7 @@ def test_prepare(width):
         program.prepare(graph=graph, src={"x": x}, dst={}, edge={"w": w.requires_grad_()})
 
 
+@pytest.mark.usefixtures("compiled")
 def test_prepare_with_native_tensors_and_unsorted_edges():
     src, dst, graph = random_edges(0)
     x, w = torch.randn(7), torch.randn(20)
@@ -247,6 +254,7 @@ def test_prepare_with_native_tensors_and_unsorted_edges():
     assert_close(gradient.to_torch(copy=True), torch.zeros(7).index_add(0, src, w))
 
 
+@pytest.mark.usefixtures("compiled")
 def test_threads_share_a_kernel_and_a_graph():
     graph, results = base_graph(), {}
     program = kernel(lambda src, dst, edge, scale: src.x * scale)
@@ -263,6 +271,7 @@ def test_threads_share_a_kernel_and_a_graph():
     assert results == {n: {5 * n} for n in range(4)}
 
 
+@pytest.mark.usefixtures("compiled")
 def test_results_are_fresh():
     graph, x, w = tg.Graph.regular(50_000, 1), torch.ones(50_000, 4), torch.ones(50_000)
     view = weighted(graph, x, w)[:, 0]

@@ -12,6 +12,8 @@ from torch.testing import assert_close
 
 import tiga as tg
 
+pytestmark = pytest.mark.usefixtures("compiled")
+
 W, B, STACK = (torch.linspace(-1, 2, n).double() for n in (12, 3, 24))
 W, STACK = W.reshape(4, 3), STACK.reshape(1, 3, 8)
 

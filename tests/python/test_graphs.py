@@ -50,7 +50,7 @@ def test_wrong_arguments():
         (ValueError, r"\(2, E\)", lambda: tg.Graph.from_edge_index(np.zeros((3, 2), int))),
         (ValueError, "0 nodes", lambda: tg.Graph.regular(0, 1)),
         (ValueError, "MiB", lambda: tg.Graph.regular(10**8, 10**8)),
-        (RuntimeError, "CPU only", lambda: tg.Graph.regular(1, 1, device="cuda")),
+        (ValueError, "not cpu, cuda", lambda: tg.Graph.regular(1, 1, device="tpu")),
         (TypeError, "format csr", lambda: tg.Graph.from_scipy(sp.lil_array((2, 2)))),
         (ValueError, "at least one", lambda: tg.Graph.cat([])),
         (ValueError, "missing.txt", lambda: tg.Graph.read("missing.txt")),

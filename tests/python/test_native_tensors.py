@@ -11,6 +11,8 @@ from torch.testing import assert_close
 
 import tiga as tg
 
+pytestmark = pytest.mark.usefixtures("compiled")
+
 INDEX = [2, 0, 2, 1]
 
 
@@ -60,7 +62,7 @@ def test_values_and_gradients(name, dtype):
 
 @pytest.mark.parametrize("policy", ["auto", "save", "recompute"])
 @pytest.mark.parametrize("backend", ["native", "python"])
-def test_kernels_and_second_derivatives(policy, backend, monkeypatch):
+def test_kernels_and_second_derivatives(compiled, policy, backend, monkeypatch):
     monkeypatch.setenv("TIGA_TENSOR_BACKEND", backend)
     graph = random_edges(0, 6, 6)[2]
     attend = kernel(lambda s, d, e: ((s.x * d.x).sum(-1) * e.w, s.x), tg.online_softmax())
@@ -82,9 +84,7 @@ def test_kernels_and_second_derivatives(policy, backend, monkeypatch):
         *map(tg.from_torch, inputs), lambda *given: tg.autograd.grad(*given, checkpoint=policy)
     )
     assert_close([each.to_torch(copy=True) for each in actual], expected)
-    assert (
-        actual[0].execution["backend"] == {"native": "cpu-llvm-jit", "python": "reference"}[backend]
-    )
+    assert actual[0].execution["backend"] == {"native": compiled, "python": "reference"}[backend]
 
 
 def test_checkpoint_policies_decide_what_is_kept():

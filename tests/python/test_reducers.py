@@ -21,6 +21,8 @@ from torch.testing import assert_close
 
 import tiga as tg
 
+pytestmark = pytest.mark.usefixtures("compiled")
+
 INF = math.inf
 REDUCERS = {
     "sum": tg.sum(identity=3),

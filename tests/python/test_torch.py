@@ -23,6 +23,7 @@ def check_base_case(call):
     ]
 
 
+@pytest.mark.usefixtures("compiled")
 def test_second_derivative():
     x = torch.tensor([2.0], requires_grad=True)
     value = kernel(lambda src, dst, edge: src.x**4)(graph=tg.Graph.regular(1, 1), ndata={"x": x})
@@ -75,6 +76,7 @@ def test_changes_in_place():
         result.sum().backward()
 
 
+@pytest.mark.usefixtures("compiled")
 def test_an_integer_result_beside_a_differentiable_one():
     x, _ = base_fields()
     total, count = kernel(lambda src, dst, edge: (src.x, src.x > 1))(

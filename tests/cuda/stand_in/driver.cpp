@@ -9,6 +9,8 @@
 
 #include <cuda.h>
 
+#include "base/host.hpp"
+#include "base/numbers.hpp"
 #include "tests/cuda/stand_in/machine.hpp"
 
 using namespace tiga::stand_in;
@@ -113,7 +115,9 @@ CUresult cuInit(unsigned) {
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  return answer(version, CUDA_VERSION);
+  return answer(
+      version,
+      tiga::parse_number<int>(tiga::variable("TIGA_STAND_IN_VERSION")).value_or(CUDA_VERSION));
 }
 
 CUresult cuGetErrorString(CUresult, const char** text) {
