@@ -98,7 +98,7 @@ void TeamItemWriter::for_own_chunks(std::int64_t size, ChunkBody body) {
   for (int turn = 0; turn < deal.turns; ++turn) {
     Reg cell = loops_.add(lane_, loops_.index(std::int64_t{turn} * team_.lanes));
     std::optional<Reg> counts;
-    if ((turn + 1) * team_.lanes > deal.cells) {
+    if (std::int64_t{turn + 1} * team_.lanes > deal.cells) {
       counts = loops_.scalar(ScalarOp::less, {cell, loops_.index(deal.cells)});
       cell = loops_.scalar(ScalarOp::minimum, {cell, loops_.index(deal.cells - 1)});
     }

@@ -93,11 +93,10 @@ private:
         {loops_.add(slot, loops_.index(prefetch_distance(kernel_.fields()))), last_slot_});
     const bool scattered_edges = traits_.edge_id_bytes != 0;
     for (const Field& field : kernel_.fields()) {
-      if (field.read.access == ir::Access::source &&
-          field.type.item_bytes() >= least_prefetched_bytes) {
-        prefetch_item(edges_.address(field, ahead), field.type);
-      } else if (field.read.access == ir::Access::edge && scattered_edges &&
-                 !traits_.fields_by_slot) {
+      const bool is_wide_source = field.read.access == ir::Access::source &&
+                                  field.type.item_bytes() >= least_prefetched_bytes;
+      if (is_wide_source ||
+          (field.read.access == ir::Access::edge && scattered_edges && !traits_.fields_by_slot)) {
         prefetch_item(edges_.address(field, ahead), field.type);
       }
     }

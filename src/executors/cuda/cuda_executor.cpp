@@ -200,7 +200,7 @@ public:
 
   std::string code(CodeKind kind) const override {
     const kernels::LoopFunction function = kernels::lower_for_gpu(program_, op_, traits_);
-    const std::string source = emit(function, compiled_.interface.shape.size());
+    std::string source = emit(function, compiled_.interface.shape.size());
     switch (kind) {
     case CodeKind::loops:
       return kernels::print(function);

@@ -126,7 +126,8 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
       comm->joined = comm->joined && fs::exists(comm->folder / std::to_string(rank));
     }
   }
-  const bool queues = comm->polls_until_queued > 0 && --comm->polls_until_queued == 0;
+  const bool queues = comm->polls_until_queued == 1;
+  comm->polls_until_queued = std::max(comm->polls_until_queued - 1, 0);
   if (queues) {
     comm->stream->add(exchange(comm));
     comm->last_queued = tiga::now();
