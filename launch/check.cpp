@@ -135,7 +135,7 @@ std::string check(Runtime& runtime, const Options& options) {
                            1e6 * latency, bandwidth / 1e6, runtime.size() - 1);
   }
 
-  const Report report(runtime, graph, costs);
+  const Report report(runtime, sizes_of(graph), costs);
   if (!options.trace.empty()) {
     runtime.write_trace(options.trace);
   }

@@ -26,20 +26,30 @@ bool same_file(const std::string& one, const std::string& other) {
          (!place.empty() && place == fs::weakly_canonical(fs::absolute(other), ignored));
 }
 
+bool is_inside(const std::string& path, const std::string& store) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  return !path.empty() && fs::is_directory(store, ignored) && fs::exists(path, ignored) &&
+         *fs::relative(path, store, ignored).concat("/").begin() != "..";
+}
+
 /// Finds out now what would otherwise fail, or destroy an input, after the computation.
 void check_outputs(Runtime& runtime, const Options& options) {
-  std::vector<std::string> used{options.graph, options.reading.vertices, field_path(options.input)};
+  std::vector<std::string> used{options.graph, options.reading.vertices};
+  for (const auto& [name, file] : options.inputs) {
+    used.push_back(field_path(file));
+  }
   runtime.agree([&] {
     for (const std::string& output : {options.output, options.report, options.trace}) {
       for (const std::string& other : used) {
-        if (runtime.rank() == 0 && same_file(output, other)) {
+        if (runtime.rank() == 0 && (same_file(output, other) || is_inside(output, other))) {
           reject("cannot write {}: the command already reads or writes that file", output);
         }
       }
       used.push_back(output);
     }
   });
-  if (!options.output.empty()) {
+  if (!options.output.empty() && options.command != Command::convert) {
     check_results_path(runtime, options.output);
   }
   for (const std::string& path : {options.report, options.trace}) {
@@ -55,7 +65,7 @@ Tensors execute(const Program& program, const Graph& graph, Backend backend, con
   Tensors outputs = executable.run(inputs);
   const double queued = now();
   for (auto& [name, output] : outputs) {
-    output = output.to({});
+    output = output.device().is_gpu() ? output.to({}) : output;
   }
   costs.program = executable.statistics();
   costs.program.compute_seconds += now() - queued;
@@ -90,9 +100,17 @@ Tensor pagerank(Runtime& runtime, const Options& options, const Graph& graph, Co
 Tensor propagate(Runtime& runtime, const Options& options, const Graph& graph, Costs& costs) {
   costs.iterations = options.steps;
   Tensors inputs{{"steps", Tensor::scalar(options.steps)}};
+  const double began = now();
+  std::optional<Tensor> start;
+  if (!options.inputs.empty()) {
+    start = read_field(graph, options.inputs.at("x"), options.dtype);
+  } else if (!options.features) {
+    start = stored_field(graph, "x", options.dtype);
+  }
+  costs.load_seconds += now() - began;
   programs::PropagateOptions chosen{.dtype = options.dtype,
                                     .weighted = false,
-                                    .from_ones = options.input.empty(),
+                                    .from_ones = !start,
                                     .deterministic = options.deterministic};
   if (const std::optional<Tensor> weights = graph.weights()) {
     inputs["weight"] = *weights;
@@ -103,20 +121,47 @@ Tensor propagate(Runtime& runtime, const Options& options, const Graph& graph, C
     runtime.agree([&] {
       constexpr std::int64_t copies = 3; // the old x, the new x and the result
       const std::int64_t rows = (copies * std::ssize(graph.owned_ids())) + graph.ghosts();
-      check_memory(rows * chosen.features[0] * size_of(options.dtype), "so many features");
+      check_memory((graph.is_paged() ? 0 : rows) * chosen.features[0] * size_of(options.dtype),
+                   "so many features");
     });
   }
-  if (!chosen.from_ones) {
-    const double began = now();
-    const Shape& shape = (inputs["x"] = read_field(graph, options.input, options.dtype)).shape();
+  if (start) {
+    const Shape& shape = (inputs["x"] = *start).shape();
     chosen.features.assign(shape.begin() + 1, shape.end());
-    costs.load_seconds += now() - began;
   }
   return execute(programs::propagate(chosen), graph, options.backend, inputs, costs).at("x");
 }
 
 std::string counted(std::int64_t count, std::string_view one, std::string_view many) {
   return fmt::format("{} {}", count, count == 1 ? one : many);
+}
+
+std::string finish(Runtime& runtime, const Options& options, const Report& report,
+                   const Json& figures) {
+  if (!options.trace.empty()) {
+    runtime.write_trace(options.trace);
+  }
+  if (!options.report.empty()) {
+    write_text(runtime, options.report, runtime.rank() == 0 ? report.json(figures) : "");
+  }
+  return options.command == Command::info ? "" : report.times();
+}
+
+std::string build_store(Runtime& runtime, const Options& options,
+                        const std::function<void(const std::string&)>& warn) {
+  Costs costs;
+  const double began = now();
+  const Converted store =
+      convert(runtime, options.graph, options.output, options.reading, options.inputs);
+  costs.write_seconds = now() - began;
+  std::ranges::for_each(store.warnings, warn);
+  if (!store.is_prepared) {
+    warn("the store has no prepared layout, which needs a --memory of 16 bytes for each vertex");
+  }
+  return fmt::format("convert: {}, {} in {}\n", counted(store.vertices, "vertex", "vertices"),
+                     counted(store.edges, "edge", "edges"), options.output) +
+         finish(runtime, options, Report(runtime, {store.vertices, store.edges}, costs),
+                Json::object());
 }
 
 } // namespace
@@ -131,6 +176,9 @@ std::string run_command(Runtime& runtime, const Options& options,
     return check(runtime, options);
   }
   check_outputs(runtime, options);
+  if (options.command == Command::convert) {
+    return build_store(runtime, options, warn);
+  }
 
   Costs costs;
   const double began = now();
@@ -171,14 +219,7 @@ std::string run_command(Runtime& runtime, const Options& options,
     write(name, result);
   }
 
-  const Report report(runtime, graph, costs);
-  if (!options.trace.empty()) {
-    runtime.write_trace(options.trace);
-  }
-  if (!options.report.empty()) {
-    write_text(runtime, options.report, runtime.rank() == 0 ? report.json(figures) : "");
-  }
-  return options.command == Command::info ? summary : summary + report.times();
+  return summary + finish(runtime, options, Report(runtime, sizes_of(graph), costs), figures);
 }
 
 } // namespace tiga::launch

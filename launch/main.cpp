@@ -16,7 +16,7 @@ void say(std::string_view kind, std::string_view message) {
 }
 
 int exit_status(const Error& error) {
-  return error.kind() == ErrorKind::input ? 2 : 1;
+  return error.kind() == ErrorKind::input || error.kind() == ErrorKind::budget ? 2 : 1;
 }
 
 /// Lets the rank that reports an error do so before this one's exit makes the launcher end the job.

@@ -1,6 +1,8 @@
 #include "launch/options.hpp"
 
 #include <array>
+#include <cmath>
+#include <filesystem>
 #include <map>
 #include <set>
 
@@ -14,8 +16,8 @@
 namespace tiga::launch {
 namespace {
 
-constexpr std::array<std::string_view, 5> command_names{"pagerank", "propagate", "info",
-                                                        "partition", "check"};
+constexpr std::array<std::string_view, 6> command_names{"pagerank",  "propagate", "info",
+                                                        "partition", "convert",   "check"};
 
 constexpr std::string_view overview = R"(Usage: [mpirun -n RANKS] tiga-run COMMAND GRAPH [OPTION...]
 
@@ -24,10 +26,11 @@ Commands:
   propagate   x = A x, repeated, with the graph's weights
   info        sizes and degrees, and how the graph was read
   partition   the cut, halo and balance on any number of ranks, without them
+  convert     builds a store: convert GRAPH OUT.gfg
   check       what this build and host offer; in a job, a test of its links (no GRAPH)
 
-GRAPH is an edge list, or a Matrix Market, METIS, DIMACS or PACE file, plain or
-compressed (.gz, .bz2, .xz, .zst), or a generator:
+GRAPH is a .gfg store, an HDF5 file, an edge list, or a Matrix Market, METIS, DIMACS
+or PACE file, plain or compressed (.gz, .bz2, .xz, .zst), or a generator:
 rmat:SCALE[:EDGES_PER_VERTEX[:SEED]], grid:NXxNYxNZ.
 
 'tiga-run COMMAND --help' lists the options of a command.
@@ -52,8 +55,8 @@ void add(cxxopts::Options& parser, const std::string& group,
 
 cxxopts::Options make_parser(Command command, const std::string& name) {
   cxxopts::Options parser("tiga-run " + name);
-  parser.custom_help(command == Command::check ? "[OPTION...]" : "GRAPH [OPTION...]")
-      .set_width(100);
+  const std::string operands = command == Command::convert ? "GRAPH OUT.gfg " : "GRAPH ";
+  parser.custom_help((command == Command::check ? "" : operands) + "[OPTION...]").set_width(100);
   add(parser, "", {{"h,help", nullptr, "print this help"}});
   if (command == Command::pagerank) {
     add(parser, "",
@@ -74,6 +77,10 @@ cxxopts::Options make_parser(Command command, const std::string& name) {
          {"features", "F", "count halo bytes for F values a vertex (1)"},
          {"dtype", "TYPE", "of this type, float64 or float32 (float64)"},
          {"output", "FILE", "write each vertex's part as .csv, .txt or .h5"}});
+  } else if (command == Command::convert) {
+    add(parser, "",
+        {{"input", "NAME=FILE",
+          "store a field from name.h5:/dataset, .npy or id,value text; may be repeated"}});
   }
   if (command == Command::pagerank || command == Command::propagate) {
     add(parser, "",
@@ -88,11 +95,14 @@ cxxopts::Options make_parser(Command command, const std::string& name) {
          {"vertices", "FILE",
           "an edge list's vertices, one to a line, so that isolated ones are kept"},
          {"columns", "SRC,DST[,WEIGHT]", "an edge list's columns, as names or numbers from 1"},
+         {"header", "yes|no", "whether an edge list starts with a header, if it does not show it"},
+         {"names", nullptr, "take all of an edge list's ids as names, even numbers"},
          {"format", "NAME", "edgelist, mtx, metis, dimacs or pace, if the file does not show it"},
          {"as", "matrix|graph",
           "entry (i, j) of a matrix is row i reading column j, or an edge from i to j"},
          {"partition", "HOW",
-          "auto, locality, or ranges of ids with equal work, edges or entities (auto)"}});
+          "auto, locality, or ranges of ids with equal work, edges or entities (auto)"},
+         {"memory", "SIZE", "a rank's budget, such as 2GiB; a larger graph is paged from disk"}});
   }
   add(parser, "Running",
       {{"threads", "N", "threads for each rank (its share of the cores that it may use)"},
@@ -119,7 +129,9 @@ class Given {
 public:
   explicit Given(const cxxopts::ParseResult& parsed) {
     for (const cxxopts::KeyValue& option : parsed.arguments()) {
-      if (!values_.emplace(option.key(), option.value()).second) {
+      if (option.key() == "input") {
+        add_input(option.value());
+      } else if (!values_.emplace(option.key(), option.value()).second) {
         reject("--{} is given twice", option.key());
       }
       if (option.value().empty() || option.value().starts_with("--")) {
@@ -127,6 +139,8 @@ public:
       }
     }
   }
+
+  const std::map<std::string, std::string>& inputs() const { return inputs_; }
 
   bool has(const std::string& name) const { return values_.contains(name); }
   std::string text(const std::string& name) const { return has(name) ? values_.at(name) : ""; }
@@ -184,11 +198,52 @@ public:
   }
 
 private:
+  void add_input(const std::string& input) {
+    const std::size_t equals = input.find('=');
+    if (equals == 0 || equals >= input.size() - 1) {
+      reject("--input is {}, but must be NAME=FILE", excerpt(input));
+    }
+    if (!inputs_.emplace(input.substr(0, equals), input.substr(equals + 1)).second) {
+      reject("--input is given twice for {}", excerpt(input.substr(0, equals)));
+    }
+    values_["input"] = input;
+  }
+
   std::map<std::string, std::string> values_;
+  std::map<std::string, std::string> inputs_;
 };
 
+/// The nearest folder above `output` that exists, or else the working directory: the system's
+/// folder for scratch files is often in memory.
+std::string scratch_folder_for(const std::string& output) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  fs::path folder =
+      fs::absolute(output.empty() || fs::is_other(output, ignored) ? "." : output, ignored);
+  while (folder.has_relative_path() && !fs::is_directory(folder, ignored)) {
+    folder = folder.parent_path();
+  }
+  return folder;
+}
+
+/// A number with a unit. K, M, G and T alone count in 1024s, as in batch systems.
+std::size_t bytes_in(const std::string& text) {
+  const std::size_t unit_start = std::min(text.find_first_not_of("0123456789."), text.size());
+  const std::optional<double> number = parse_number<double>(text.substr(0, unit_start));
+  std::string unit = lower_case(text.substr(unit_start));
+  std::erase(unit, ' ');
+  std::map<std::string, double> units{{"", 1}, {"b", 1}};
+  for (int power = 1; const std::string letter : {"k", "m", "g", "t"}) {
+    units[letter] = units[letter + "ib"] = std::pow(1024, power);
+    units[letter + "b"] = std::pow(1000, power++);
+  }
+  if (!number || !units.contains(unit) || *number * units[unit] >= 0x1p60) {
+    reject("--memory is {}, but must be a size such as 512MiB or 2GiB", excerpt(text));
+  }
+  return static_cast<std::size_t>(*number * units[unit]);
+}
+
 void read_common(const Given& given, Options& options) {
-  options.output = given.text("output");
   options.report = given.text("report");
   options.trace = given.text("trace");
   options.dtype =
@@ -197,8 +252,12 @@ void read_common(const Given& given, Options& options) {
 
   ReadOptions& reading = options.reading;
   const bool multiplies = options.command == Command::propagate;
-  reading.keep_weights = multiplies;
-  reading.matrix_as = static_cast<MatrixAs>(given.choice("as", {"graph", "matrix"}, multiplies));
+  const bool converts = options.command == Command::convert;
+  reading.keep_weights = multiplies || converts;
+  reading.matrix_as =
+      converts && !given.has("as")
+          ? MatrixAs::either
+          : static_cast<MatrixAs>(given.choice("as", {"graph", "matrix"}, multiplies));
   std::vector<std::string_view> partitions;
   for (int known = 0; known <= static_cast<int>(Partition::locality); ++known) {
     partitions.push_back(name_of(static_cast<Partition>(known)));
@@ -210,6 +269,14 @@ void read_common(const Given& given, Options& options) {
   reading.vertices = given.text("vertices");
   reading.format = given.text("format");
   reading.columns = given.list("columns");
+  reading.names = given.flag("names");
+  if (given.has("header")) {
+    reading.header = given.choice("header", {"no", "yes"}, 0) == 1;
+  }
+  if (given.has("memory")) {
+    options.runtime.memory = bytes_in(given.text("memory"));
+    options.runtime.scratch_folder = scratch_folder_for(options.output);
+  }
 }
 
 void read_runtime(const Given& given, RuntimeOptions& runtime) {
@@ -267,11 +334,16 @@ void read_own(const Given& given, Options& options) {
   given.exclude("features", "input");
   options.steps = given.number<std::int64_t>("steps", 0, most_steps).value_or(options.steps);
   options.features = given.number<std::int64_t>("features", 1, 1 << 24);
-  if (const std::string input = given.text("input"); !input.empty()) {
-    if (!input.starts_with("x=") || input.size() == 2) {
-      reject("--input is {}, but must be x=FILE", excerpt(input));
+  options.inputs = given.inputs();
+  if (options.command == Command::propagate) {
+    if (options.inputs.size() > options.inputs.count("x")) {
+      reject("propagate has one input, so --input must be x=FILE");
     }
-    options.input = input.substr(2);
+    // The width of an input is not known before the graph is read.
+    constexpr std::int64_t widest_expected = 1 << 12;
+    options.reading.bytes_per_vertex =
+        size_of(options.dtype) *
+        options.features.value_or(options.inputs.empty() ? 1 : widest_expected);
   }
 }
 
@@ -305,10 +377,15 @@ Options parse_options(std::span<const char* const> arguments) {
       return options;
     }
     const bool takes_graph = *command != Command::check;
-    if (parsed.unmatched().size() != (takes_graph ? 1 : 0)) {
-      reject("{} takes {} graph, but got {}", options.name, takes_graph ? "one" : "no",
-             parsed.unmatched().size());
+    const bool converts = *command == Command::convert;
+    const std::size_t operands = parsed.unmatched().size();
+    if (converts && operands != 2) {
+      reject("convert takes a graph and the store to write");
     }
+    if (!converts && operands != (takes_graph ? 1 : 0)) {
+      reject("{} takes {} graph, but got {}", options.name, takes_graph ? "one" : "no", operands);
+    }
+    options.output = converts ? parsed.unmatched()[1] : given.text("output");
     options.command = *command;
     options.graph = takes_graph ? parsed.unmatched()[0] : "";
     // Each host of a check keeps a verdict of its own.

@@ -9,7 +9,7 @@
 
 namespace tiga::launch {
 
-enum class Command : std::uint8_t { pagerank, propagate, info, partition, check, message };
+enum class Command : std::uint8_t { pagerank, propagate, info, partition, convert, check, message };
 
 /// A command line whose values have been checked.
 struct Options {
@@ -34,7 +34,7 @@ struct Options {
 
   std::int64_t steps = 1;
   std::optional<std::int64_t> features;
-  std::string input;
+  std::map<std::string, std::string> inputs; ///< Files, by the names of their fields.
 
   int parts = 0;
   Partition partition = Partition::automatic;

@@ -8,22 +8,21 @@
 namespace tiga::launch {
 namespace {
 
-/// getrusage would not do: its peak is inherited from the process that started this one.
-std::int64_t own_peak_rss_bytes() {
-  std::ifstream status("/proc/self/status");
+std::int64_t own_figure(const std::string& file, std::string_view label) {
+  std::ifstream figures("/proc/self/" + file);
   std::string word;
-  while (status >> word && word != "VmHWM:") {
+  while (figures >> word && word != label) {
   }
-  std::int64_t kibibytes = 0;
-  status >> kibibytes;
-  return kibibytes * 1024;
+  std::int64_t figure = 0;
+  figures >> figure;
+  return figure;
 }
 
 } // namespace
 
-Report::Report(Runtime& runtime, const Graph& graph, const Costs& own)
-    : costs(own), vertices(graph.vertices()), edges(graph.edges()), ranks(runtime.size()),
-      threads(runtime.threads()), transport(runtime.transport()), partition(graph.partition()) {
+Report::Report(Runtime& runtime, const Sizes& graph, const Costs& own)
+    : costs(own), vertices(graph.vertices), edges(graph.edges), ranks(runtime.size()),
+      threads(runtime.threads()), transport(runtime.transport()), partition(graph.partition) {
   const auto across_ranks = [&]<class T>(T value, Fold fold) {
     return runtime.all_reduce(Tensor::scalar(value), fold).template at<T>();
   };
@@ -33,9 +32,12 @@ Report::Report(Runtime& runtime, const Graph& graph, const Costs& own)
     *seconds = across_ranks(*seconds, Fold::max);
   }
   costs.program.halo_bytes = across_ranks(costs.program.halo_bytes, Fold::sum);
-  ghosts = across_ranks(graph.ghosts(), Fold::sum);
-  most_owned_edges = across_ranks(graph.owned_edges(), Fold::max);
-  peak_rss_bytes = across_ranks(own_peak_rss_bytes(), Fold::max);
+  ghosts = across_ranks(graph.ghosts, Fold::sum);
+  most_owned_edges = across_ranks(graph.owned_edges, Fold::max);
+  costs.program.pages = across_ranks(costs.program.pages, Fold::max);
+  // getrusage would not do: its peak is inherited from the process that started this one.
+  peak_rss_bytes = across_ranks(1024 * own_figure("status", "VmHWM:"), Fold::max);
+  bytes_read = across_ranks(own_figure("io", "rchar:"), Fold::sum);
 }
 
 std::string Report::json(const Json& more) const {
@@ -48,7 +50,8 @@ std::string Report::json(const Json& more) const {
       {"backend", costs.backend.empty() ? Json() : Json(costs.backend)},
       {"transport", transport},
       {"partition", name_of(partition)},
-      {"pages", 1}, // a graph in memory is one page
+      {"pages", std::max<std::int64_t>(costs.program.pages, 1)}, // a graph in memory is one page
+      {"bytes_read", bytes_read},
       {"peak_rss_bytes", peak_rss_bytes},
       {"halo_bytes", costs.program.halo_bytes},
       {"overlap_seconds", costs.program.overlap_seconds},

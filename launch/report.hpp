@@ -7,6 +7,19 @@
 
 namespace tiga::launch {
 
+/// Of a graph, and of this rank's part of it.
+struct Sizes {
+  std::int64_t vertices = 0;
+  std::int64_t edges = 0;
+  std::int64_t ghosts = 0;
+  std::int64_t owned_edges = 0;
+  Partition partition = Partition::work;
+};
+
+inline Sizes sizes_of(const Graph& graph) {
+  return {graph.vertices(), graph.edges(), graph.ghosts(), graph.owned_edges(), graph.partition()};
+}
+
 using Json = nlohmann::ordered_json;
 
 /// What a command cost this rank.
@@ -21,7 +34,7 @@ struct Costs {
 /// A command's costs over the whole job. Times and memory are the highest of any rank.
 struct Report {
   /// Collective.
-  Report(Runtime& runtime, const Graph& graph, const Costs& own);
+  Report(Runtime& runtime, const Sizes& graph, const Costs& own);
 
   /// A command may have `more` to say.
   std::string json(const Json& more) const;
@@ -38,6 +51,7 @@ struct Report {
   Partition partition;
   std::int64_t ghosts = 0;
   std::int64_t most_owned_edges = 0;
+  std::int64_t bytes_read = 0;
   std::int64_t peak_rss_bytes = 0;
 };
 

@@ -21,6 +21,17 @@ struct Entry {
   }
 };
 
+/// Text from a file, without what would control a terminal.
+std::string printable(std::string text) {
+  std::ranges::replace_if(
+      text, [](unsigned char letter) { return letter < ' ' || letter == 0x7f; }, '?');
+  return text;
+}
+
+std::string shown(const Graph& graph, std::uint64_t id) {
+  return printable(graph.id_text(id));
+}
+
 void offer(std::vector<Entry>& best, const Entry& entry) {
   if (best.size() < shown_rows || entry < best.back()) {
     best.insert(std::upper_bound(best.begin(), best.end(), entry), entry);
@@ -40,14 +51,18 @@ std::string describe(const DegreeSummary& degrees, std::int64_t edges, std::int6
 std::string top_of(Runtime& runtime, const Graph& graph, const std::string& name,
                    const Tensor& result) {
   const std::span<const std::uint64_t> ids = graph.owned_ids();
-  const std::size_t width = result.shape().size() > 1 ? result.shape()[1] : 1;
+  const std::int64_t width = element_count({result.shape().begin() + 1, result.shape().end()});
+  const std::int64_t at_once = (1 << 16) / width + 1; // since it may be on disk
   std::vector<Entry> best;
-  with_type(result.dtype(), [&]<class T> {
-    const std::span<const T> values = result.values<T>();
-    for (std::size_t row = 0; row < ids.size(); ++row) {
-      offer(best, {static_cast<double>(values[row * width]), ids[row]});
-    }
-  });
+  for (std::int64_t first = 0; first < std::ssize(ids); first += at_once) {
+    const Tensor rows = result.rows(first, std::min(at_once, std::ssize(ids) - first)).to({});
+    with_type(rows.dtype(), [&]<class T> {
+      const std::span<const T> values = rows.values<T>();
+      for (std::int64_t row = 0; row < rows.shape()[0]; ++row) {
+        offer(best, {static_cast<double>(values[row * width]), ids[first + row]});
+      }
+    });
+  }
 
   const Tensor counts = runtime.all_gather(Tensor::scalar<std::int64_t>(std::ssize(best)));
   best.resize(shown_rows);
@@ -63,9 +78,10 @@ std::string top_of(Runtime& runtime, const Graph& graph, const std::string& name
   std::string text =
       fmt::format("{:>20}  {}{}\n", "id", name, result.shape().size() > 1 ? "_0" : "");
   for (const Entry& entry : best) {
-    text += result.dtype() == DType::float32
-                ? fmt::format("{:>20}  {}\n", entry.id, static_cast<float>(entry.value))
-                : fmt::format("{:>20}  {}\n", entry.id, entry.value);
+    text +=
+        result.dtype() == DType::float32
+            ? fmt::format("{:>20}  {}\n", shown(graph, entry.id), static_cast<float>(entry.value))
+            : fmt::format("{:>20}  {}\n", shown(graph, entry.id), entry.value);
   }
   return text;
 }
@@ -89,16 +105,21 @@ std::string describe(Runtime& runtime, const Graph& graph) {
   const auto line = [&](std::string_view label, const auto& value) {
     text += fmt::format("{:<12}{}\n", label, value);
   };
-  line("read as", graph.origin().description);
+  line("read as", printable(graph.origin().description));
   line("vertices", graph.vertices());
   if (graph.sources() != graph.vertices()) {
     line("sources", graph.sources());
   }
   line("edges", graph.edges());
-  line("ids", fmt::format("{} to {}", first.value_or(0), last));
+  line("ids", fmt::format("{} to {}", shown(graph, first.value_or(0)), shown(graph, last)));
   line("in-degree", describe(graph.in_degrees(), graph.edges(), graph.vertices()));
   line("out-degree", describe(graph.out_degrees(), graph.edges(), graph.sources()));
-  line("fields", graph.origin().has_weights ? "weight, for each edge" : "none");
+  for (const std::string& field : graph.origin().fields) {
+    line("field", printable(field));
+  }
+  if (graph.origin().fields.empty()) {
+    line("fields", graph.origin().has_weights ? "weight, for each edge" : "none");
+  }
   return text;
 }
 

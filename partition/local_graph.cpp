@@ -177,7 +177,7 @@ Array<std::int64_t> source_entities(comm::Communicator& comm, const LocalGraph& 
 
 std::optional<std::uint64_t> find_stranger(comm::Communicator& comm, const VertexSet& vertices,
                                            const std::vector<IndexArray>& columns) {
-  const Array<std::uint64_t> ids = graph::IdIndex(columns).ids();
+  const Array<std::uint64_t> ids = graph::distinct_ids(columns);
   const Array<std::int64_t> entities = vertices.look_up(comm, ids);
   const std::int64_t index = std::ranges::find(entities, -1) - entities.begin();
   std::optional<std::uint64_t> smallest;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/csr.hpp"
+#include "graph/stored_rows.hpp"
 #include "partition/halo_map.hpp"
 #include "partition/vertex_set.hpp"
 #include "tiga/partition.hpp"
@@ -23,6 +24,12 @@ struct LocalGraph {
   std::optional<Array<double>> weights; ///< In the order of `csr`.
   HaloMap halo;
   std::int64_t total_edges = 0;
+  /// The rows of a paged graph, which has no `csr`, `weights` or `halo`.
+  std::optional<graph::StoredRows> stored;
+
+  std::int64_t rows() const { return destinations.ids().size(); }
+  std::int64_t owned_sources() const { return sources.ids().size(); }
+  std::int64_t edges() const { return stored ? stored->edges : csr.edges(); }
 };
 
 /// The part, from 0, of each vertex that a rank has. A square graph has the one array twice.

@@ -14,11 +14,6 @@ namespace {
 
 constexpr std::int64_t samples_per_rank = 1 << 16;
 
-/// What a vertex costs, in edges. A step reads and writes a few values for each vertex.
-double vertex_cost(Partition partition) {
-  return partition == Partition::edges ? 1.0 / 1024 : 2.0;
-}
-
 /// One destination from each `stride` edges, at a place that varies so that no period is favoured.
 Array<std::uint64_t> sample_destinations(const graph::EdgeList& edges, std::int64_t stride) {
   std::vector<std::uint64_t> sample;

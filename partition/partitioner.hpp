@@ -8,6 +8,11 @@ namespace tiga::partition {
 
 inline constexpr int most_parts = 1 << 16;
 
+/// What a vertex costs, in edges. A step reads and writes a few values for each vertex.
+inline double vertex_cost(Partition partition) {
+  return partition == Partition::edges ? 1.0 / 1024 : 2.0;
+}
+
 /// Chooses ranges of `destinations`, the vertices that `edges` end in. Edges are counted exactly up
 /// to 131,071 a rank, and beyond that on a sample of at least 65,536 a rank.
 Ownership choose_owners(comm::Communicator& comm, const VertexSet& destinations,

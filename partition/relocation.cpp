@@ -120,8 +120,8 @@ Share take_share(comm::Communicator& comm, const graph::Csr& whole, const Parts&
   LocalGraph& local = share.local;
   local.bipartite =
       comm::all_reduce<std::int32_t>(comm, whole.owned_sources != whole.rows(), Fold::max) != 0;
-  local.destinations = VertexSet::scattered(comm, ids_in_part(parts.destinations, part));
-  local.sources = VertexSet::scattered(comm, ids_in_part(parts.sources, part));
+  local.destinations = VertexSet::of(comm, ids_in_part(parts.destinations, part));
+  local.sources = VertexSet::of(comm, ids_in_part(parts.sources, part));
 
   std::vector<std::int64_t> next(team.size());
   std::ranges::transform(team, next.begin(),

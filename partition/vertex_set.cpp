@@ -3,6 +3,7 @@
 #include <array>
 #include <numeric>
 
+#include "base/budget.hpp"
 #include "base/memory.hpp"
 #include "base/parallel.hpp"
 #include "base/rows.hpp"
@@ -76,7 +77,10 @@ VertexSet::VertexSet(comm::Communicator& comm, Array<std::uint64_t> ids) : ids_(
 }
 
 VertexSet VertexSet::collect(comm::Communicator& comm, const std::vector<IndexArray>& columns) {
-  const Array<std::uint64_t> seen = graph::IdIndex(columns).ids();
+  const Array<std::uint64_t> seen = graph::distinct_ids(columns);
+  if (comm.size() == 1) {
+    return {comm, seen};
+  }
   const Array<std::uint64_t> mine =
       route_by(comm, sample_splitters(comm, seen), seen).deliver(seen);
   return {comm, graph::IdIndex({IndexArray(mine)}).ids()};
@@ -90,6 +94,7 @@ VertexSet VertexSet::range(comm::Communicator& comm, std::uint64_t first, std::i
     constexpr std::int64_t least_bytes_per_vertex = 32;
     check_memory(even.count(0) * least_bytes_per_vertex,
                  std::to_string(even.count(0)) + " vertices");
+    require_budget(even.count(0) * 9, std::to_string(even.count(0)) + " vertices");
     ids = Array<std::uint64_t>(even.count(comm.rank()));
   });
   std::iota(ids.begin(), ids.end(), first + even.begin(comm.rank()));
@@ -107,7 +112,7 @@ VertexSet VertexSet::moved_to(comm::Communicator& comm, const Ownership& ownersh
   return {comm, comm::Route(comm, counts).deliver(ids_)};
 }
 
-VertexSet VertexSet::scattered(comm::Communicator& comm, Array<std::uint64_t> ascending) {
+VertexSet VertexSet::of(comm::Communicator& comm, Array<std::uint64_t> ascending) {
   return {comm, std::move(ascending)};
 }
 

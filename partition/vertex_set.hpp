@@ -22,8 +22,9 @@ public:
   /// The ids from `first` on, evenly spread.
   static VertexSet range(comm::Communicator& comm, std::uint64_t first, std::int64_t count);
 
-  /// A scattered set of each rank's `ascending` ids, which has no order of ids to go back to.
-  static VertexSet scattered(comm::Communicator& comm, Array<std::uint64_t> ascending);
+  /// Each rank's `ascending` ids. It is scattered unless they ascend from rank to rank too, and has
+  /// no order of ids to go back to.
+  static VertexSet of(comm::Communicator& comm, Array<std::uint64_t> ascending);
 
   /// The same vertices in other ranges.
   VertexSet moved_to(comm::Communicator& comm, const Ownership& ownership) const;

@@ -16,6 +16,7 @@ python.extension_module(
     'bindings/module.cpp',
     'bindings/programs.cpp',
     'bindings/shares.cpp',
+    'bindings/storage.cpp',
     'bindings/strided.cpp',
   ),
   cpp_args: version_flag,

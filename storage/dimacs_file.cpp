@@ -102,7 +102,7 @@ LoadedGraph read_dimacs(const GraphRequest& request, TextSource& source) {
   TableReader reader(comm, source, table, request.progress);
   while (const std::optional<Rows> rows = reader.next()) {
     comm::agree(comm, [&] { reader.refuse_more_than(header.edges, *rows, "edges"); });
-    edges.batches.push_back({rows->ids[0], rows->ids[1], rows->numbers});
+    edges.batches.push_back(request.kept({rows->ids[0], rows->ids[1], rows->numbers}));
   }
   comm::agree(comm, [&] { reader.refuse_fewer_than(header.edges, "edges"); });
   loaded.graph.destinations = partition::VertexSet::range(comm, 1, header.vertices);

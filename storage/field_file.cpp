@@ -2,7 +2,11 @@
 
 #include <fmt/ranges.h>
 
+#include "base/disk.hpp"
 #include "base/names.hpp"
+#include "base/numbers.hpp"
+#include "device/memory.hpp"
+#include "device/rows.hpp"
 #include "storage/array_file.hpp"
 #include "storage/shared_file.hpp"
 #include "storage/table_head.hpp"
@@ -17,7 +21,7 @@ bool is_hdf5(const std::string& path) {
 }
 
 /// Rows follow the ascending ids, so each rank's are one stretch.
-Tensor read_array(comm::Communicator& comm, const VertexSet& vertices, const std::string& name) {
+Tensor read_binary(comm::Communicator& comm, const VertexSet& vertices, const std::string& name) {
   const std::string path = field_path(name);
   const std::unique_ptr<File> file = open_shared(comm, path);
   Tensor field;
@@ -35,15 +39,25 @@ Tensor read_array(comm::Communicator& comm, const VertexSet& vertices, const std
              name, shape, ownership.total());
     }
     shape[0] = ownership.count(comm.rank());
-    field = Tensor(DType::float64, shape);
-    array->read_rows(ownership.begin(comm.rank()), shape[0], field.values<double>().data());
+    const std::int64_t width = element_count({shape.begin() + 1, shape.end()});
+    field = {DType::float64, shape,
+             device::pageable_buffer({}, element_count(shape) * sizeof(double))};
+    const Array<double> window(round_up<std::int64_t>(window_bytes() / sizeof(double), width));
+    for (std::int64_t row = 0, count = 0; row < shape[0]; row += count) {
+      count = std::min(window.size() / width, shape[0] - row);
+      array->read_rows(ownership.begin(comm.rank()) + row, count, window.data());
+      write_array(field.buffer(), row * width, window.slice(0, count * width));
+    }
   });
   return field;
 }
 
 /// A column that the header leaves unnamed, such as the row numbers of pandas, holds no values.
-Table table_of_values(TextSource& source) {
+Table table_of_values(TextSource& source, NameTable* names) {
   TableHead head = read_head(source);
+  if (names != nullptr) {
+    head.expect_named_vertices(*names);
+  }
   std::vector<Column>& columns = head.table.columns;
   for (std::size_t column = 0; column < columns.size(); ++column) {
     if (column == head.id_column()) {
@@ -59,42 +73,71 @@ Table table_of_values(TextSource& source) {
   return head.table;
 }
 
-Tensor read_text(comm::Communicator& comm, const VertexSet& vertices, const std::string& path) {
+/// The ids of the names in a round of rows.
+IndexArray ids_by_name(const VertexNames& names, const NameTable& given, const Rows& rows,
+                       const TextSource& source, const TableReader& reader) {
+  const IndexArray ids(rows.count, names.size());
+  for (std::int64_t row = 0; row < rows.count; ++row) {
+    const std::string_view name = given[rows.ids[0][row]];
+    const std::optional<std::uint64_t> id = names.find(name);
+    if (!id) {
+      source.reject_line(reader.lines()[row], "the graph has no vertex {}", excerpt(name));
+    }
+    ids.set(row, *id);
+  }
+  return ids;
+}
+
+Tensor read_text(comm::Communicator& comm, const VertexSet& vertices, const VertexNames* names,
+                 const std::string& path) {
   TextSource source(comm, path);
   Table table;
-  comm::agree(comm, [&] { table = table_of_values(source); });
+  NameTable given;
+  comm::agree(comm, [&] { table = table_of_values(source, names != nullptr ? &given : nullptr); });
   const std::int64_t width = std::ranges::count(table.columns, Column::Role::number, &Column::role);
+  const std::size_t row_bytes = width * sizeof(double);
   const std::int64_t owned = vertices.ids().size();
-  Tensor field(DType::float64, width == 1 ? Shape{owned} : Shape{owned, width});
-  const std::span<double> values = field.values<double>();
-  const Array<std::int64_t> given_on(owned, 0);
+  comm::agree(comm, [&] { require_budget(owned * 16, fmt::format("reading {}", path)); });
+  const Array<std::int64_t> given_on(device::zeros({}, owned * sizeof(std::int64_t)));
+  Tensor field(DType::float64, width == 1 ? Shape{owned} : Shape{owned, width},
+               device::pageable_buffer({}, owned * row_bytes));
+  const auto shown = [&](std::uint64_t id) {
+    return names != nullptr ? excerpt((*names)[id]) : std::to_string(id);
+  };
 
   TableReader reader(comm, source, table);
-  while (const std::optional<Rows> rows = reader.next()) {
+  while (std::optional<Rows> rows = reader.next()) {
+    if (names != nullptr) {
+      comm::agree(comm, [&] {
+        rows->ids[0] = ids_by_name(*names, std::exchange(given, {}), *rows, source, reader);
+      });
+    }
     const Grouping owners = vertices.group_by_owner(rows->ids[0]);
     const comm::Route route(comm, owners.counts);
-    const std::size_t row_bytes = width * sizeof(double);
     const auto ids = route.deliver(owners.arrange(rows->ids[0].widened()));
     const auto lines = route.deliver(owners.arrange(reader.lines()));
-    const Array<double> numbers(
-        route.deliver(owners.arrange(rows->numbers.buffer(), row_bytes), row_bytes));
+    const Buffer numbers =
+        route.deliver(owners.arrange(rows->numbers.buffer(), row_bytes), row_bytes);
     comm::agree(comm, [&] {
+      const IndexArray places(ids.size(), owned);
       for (std::int64_t row = 0; row < ids.size(); ++row) {
         const std::optional<std::int64_t> vertex = vertices.find(ids[row]);
         if (!vertex) {
           source.reject_line(lines[row], "the graph has no vertex {}", ids[row]);
         }
         if (const std::int64_t earlier = std::exchange(given_on[*vertex], lines[row])) {
-          source.reject_line(lines[row], "vertex {} already has a value, on line {}", ids[row],
-                             earlier);
+          source.reject_line(lines[row], "vertex {} already has a value, on line {}",
+                             shown(ids[row]), earlier);
         }
-        std::copy_n(&numbers[row * width], width, &values[*vertex * width]);
+        places.set(row, *vertex);
       }
+      device::scatter_rows(field.buffer(), numbers, places, row_bytes);
     });
   }
   comm::agree(comm, [&] {
     if (const auto* missing = std::ranges::find(given_on, 0); missing != given_on.end()) {
-      reject("{} has no value for vertex {}", path, vertices.ids()[missing - given_on.begin()]);
+      reject("{} has no value for vertex {}", path,
+             shown(vertices.ids()[missing - given_on.begin()]));
     }
   });
   return field;
@@ -112,21 +155,27 @@ std::string field_path(const std::string& name) {
   return name;
 }
 
-Tensor read_field(comm::Communicator& comm, const VertexSet& vertices, const std::string& name,
-                  DType dtype) {
+Tensor as_floats(const Tensor& field, DType dtype) {
   if (!is_floating(dtype) || is_half(dtype)) {
     reject("a field is read as float32 or float64, not as {}", name_of(dtype));
   }
-  const bool is_array = is_hdf5(field_path(name)) || content_suffix(name) == ".npy";
-  Tensor field = vertices.from_id_order(
-      (is_array ? read_array : read_text)(comm, vertices.in_id_order(), name));
-  if (dtype == DType::float64) {
+  const Buffer view = with_type(field.dtype(), [&]<class T> {
+    return dtype == DType::float32 ? cast_view<float, T>(field.buffer())
+                                   : cast_view<double, T>(field.buffer());
+  });
+  if (dtype == field.dtype() && (!field.device().is_disk() || overflows(Tier::ram, view.size()))) {
     return field;
   }
-  Tensor narrow(dtype, field.shape());
-  std::ranges::transform(field.values<double>(), narrow.values<float>().begin(),
-                         [](double value) { return static_cast<float>(value); });
-  return narrow;
+  Tensor floats(dtype, field.shape(), device::pageable_buffer({}, view.size()));
+  device::copy(floats.buffer(), view);
+  return floats;
+}
+
+Tensor read_field(comm::Communicator& comm, const VertexSet& vertices, const VertexNames* names,
+                  const std::string& name) {
+  const bool is_array = is_hdf5(field_path(name)) || content_suffix(name) == ".npy";
+  return vertices.from_id_order(is_array ? read_binary(comm, vertices.in_id_order(), name)
+                                         : read_text(comm, vertices.in_id_order(), names, name));
 }
 
 } // namespace tiga::storage

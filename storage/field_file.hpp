@@ -1,15 +1,20 @@
 #pragma once
 
 #include "partition/vertex_set.hpp"
+#include "storage/vertex_names.hpp"
 #include "tiga/tensor.hpp"
 
 namespace tiga::storage {
 
-/// The file in a field's name, which for HDF5 is followed by a colon and the dataset.
+/// The file of `name.h5:/dataset`, or any other name as it is.
 std::string field_path(const std::string& name);
 
-/// Collective. Reads this rank's rows of a floating-point value, or of several, for each vertex.
+/// Collective. This rank's rows as float64, on disk if they overflow the budget. `names` is null
+/// if the ids are numbers.
 Tensor read_field(comm::Communicator& comm, const partition::VertexSet& vertices,
-                  const std::string& name, DType dtype);
+                  const VertexNames* names, const std::string& name);
+
+/// The same values as float32 or float64, in memory unless they overflow the budget.
+Tensor as_floats(const Tensor& field, DType dtype);
 
 } // namespace tiga::storage

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/budget.hpp"
 #include "base/hash.hpp"
 #include "base/memory.hpp"
 #include "base/numbers.hpp"
@@ -168,7 +169,9 @@ LoadedGraph generate_graph(const GraphRequest& request, const std::string& name)
   comm::agree(comm, [&] {
     generator = name.starts_with("rmat:") ? rmat(name) : grid(name);
     const std::int64_t edges_per_unit = batch_edges / generator.units_per_batch;
-    check_memory(generator.units / comm.size() * edges_per_unit * 8,
+    generator.units_per_batch =
+        std::min<std::int64_t>(generator.units_per_batch, window_bytes() / 8 / edges_per_unit);
+    check_memory(request.spool != nullptr ? 0 : generator.units / comm.size() * edges_per_unit * 8,
                  fmt::format("its share of {}", name));
   });
   LoadedGraph loaded{{{}, partition::VertexSet::range(comm, 0, generator.vertices)},
@@ -178,7 +181,7 @@ LoadedGraph generate_graph(const GraphRequest& request, const std::string& name)
   for (std::int64_t round = 0; round < generator.units; round += step * comm.size()) {
     const std::int64_t first = std::min(round + (step * comm.rank()), generator.units);
     const std::int64_t end = std::min(first + step, generator.units);
-    loaded.graph.edges.batches.push_back(generator.make(first, end));
+    loaded.graph.edges.batches.push_back(request.kept(generator.make(first, end)));
     if (request.progress) {
       request.progress("generating", end, generator.units);
     }

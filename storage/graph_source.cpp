@@ -3,6 +3,7 @@
 #include <array>
 #include <map>
 
+#include "base/budget.hpp"
 #include "base/hash.hpp"
 #include "base/names.hpp"
 #include "base/parallel.hpp"
@@ -45,17 +46,18 @@ Reader reader_for(TextSource& source, const std::string& chosen) {
                                                                          : read_edge_list;
 }
 
-/// Whether some edge and its reverse are both in the list. Beyond 262,144 edges a rank it looks at
-/// a sample of the pairs of vertices.
+/// Whether some edge and its reverse are both in the list. Beyond 262,144 edges a rank, or fewer in
+/// a small budget, it looks at a sample of the pairs of vertices.
 bool has_both_directions(comm::Communicator& comm, const graph::EdgeList& edges) {
   using Edge = std::array<std::uint64_t, 2>;
-  constexpr std::int64_t kept_per_rank = 1 << 18;
+  const auto kept_per_rank = static_cast<std::int64_t>(window_bytes() / 32);
   const std::uint64_t one_in =
       1 + (comm::all_reduce(comm, edges.size(), Fold::sum) / (kept_per_rank * comm.size() + 1));
   const std::uint64_t threshold = std::numeric_limits<std::uint64_t>::max() / one_in;
   std::vector<Edge> kept;
   std::vector<std::uint32_t> judges;
-  for (const graph::EdgeBatch& batch : edges.batches) {
+  for (const graph::EdgeBatch& given : edges.batches) {
+    const graph::EdgeBatch batch = given.on_host();
     for (std::int64_t index = 0; index < batch.size(); ++index) {
       const Edge edge{batch.sources[index], batch.destinations[index]};
       const std::uint64_t pair = mix(mix(std::min(edge[0], edge[1])), std::max(edge[0], edge[1]));
@@ -75,7 +77,8 @@ bool has_both_directions(comm::Communicator& comm, const graph::EdgeList& edges)
   return comm::all_reduce<std::int32_t>(comm, found, Fold::max) != 0;
 }
 
-void make_undirected(comm::Communicator& comm, const std::string& name, LoadedGraph& loaded) {
+void make_undirected(const GraphRequest& request, const std::string& name, LoadedGraph& loaded) {
+  comm::Communicator& comm = request.comm;
   comm::agree(comm, [&] {
     if (loaded.graph.sources) {
       reject("{} is not square, so it cannot be read as undirected", name);
@@ -86,20 +89,31 @@ void make_undirected(comm::Communicator& comm, const std::string& name, LoadedGr
     loaded.origin.warnings.push_back(fmt::format(
         "{} has some edges in both directions already; as undirected, those count twice", name));
   }
+  const ThreadScope threads(request.spool == nullptr ? thread_count() : 1);
   parallel_for(std::ssize(batches), [&](std::int64_t index, int) {
-    batches[index] = graph::with_reverse_edges(batches[index], 1);
+    batches[index] = request.kept(graph::with_reverse_edges(batches[index].on_host(), 1));
   });
   loaded.origin.description += "; each edge also reversed";
 }
 
 } // namespace
 
+void require_direction(const ReadOptions& options, const std::string& path) {
+  if (options.matrix_as == MatrixAs::either) {
+    reject("{} is not declared symmetric, and a store has one direction: give --as graph for an "
+           "edge from i to j, or --as matrix for row i reading column j",
+           path);
+  }
+}
+
 LoadedGraph load_graph(const GraphRequest& request, const std::string& name) {
   const ReadOptions& options = request.options;
   const auto refuse_edge_list_options = [&] {
     comm::agree(request.comm, [&] {
-      if (!options.columns.empty() || !options.vertices.empty()) {
-        reject("--columns and --vertices are for edge lists, and {} is not one", name);
+      if (!options.columns.empty() || !options.vertices.empty() || options.names ||
+          options.header) {
+        reject("--columns, --header, --names and --vertices are for edge lists, and {} is not one",
+               name);
       }
     });
   };
@@ -124,7 +138,7 @@ LoadedGraph load_graph(const GraphRequest& request, const std::string& name) {
     }
   });
   if (options.undirected || loaded.needs_reverses) {
-    make_undirected(request.comm, name, loaded);
+    make_undirected(request, name, loaded);
   }
   return loaded;
 }

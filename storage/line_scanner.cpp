@@ -48,6 +48,26 @@ const char* LineScanner::first_field(const char* line, char separator) {
   return comment || is_line_end(*content) ? nullptr : skip_blanks(line, separator);
 }
 
+bool LineScanner::start_row_of_names(std::size_t fields) {
+  for (; at_ < end_; finish_line()) {
+    const bool is_row = first_field(at_, separator_) != nullptr;
+    at_ = skip_blanks(at_, separator_);
+    const std::string_view first = find_field(at_, separator_).text;
+    const std::size_t after_mark = first.find_first_not_of("#%/");
+    std::size_t found = 0;
+    if (!is_row && after_mark > 0 && after_mark < first.size() &&
+        !is_blank(first[after_mark], blanks)) {
+      for (const char* field = at_; field != nullptr; ++found) {
+        field = following_field(find_field(field, separator_).after, separator_);
+      }
+    }
+    if (is_row || found == fields) {
+      return true;
+    }
+  }
+  return false;
+}
+
 const char* LineScanner::following_field(const char* after_field, char separator) {
   const char* at = skip_blanks(after_field, separator);
   if (separator == blanks) {

@@ -61,6 +61,10 @@ public:
     return false;
   }
 
+  /// The same as start_row(), but it also stops at a comment that could be a row of names: one
+  /// with so many fields, and with no blank after its mark.
+  bool start_row_of_names(std::size_t fields);
+
   /// The first letter of the current field, or the line end.
   char letter() const { return *at_; }
 

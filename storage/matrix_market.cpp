@@ -187,6 +187,9 @@ LoadedGraph read_matrix_market(const GraphRequest& request, TextSource& source) 
     read_banner(source, header);
     read_sizes(source, header);
     look_at_first_entry(source, header);
+    if (header.symmetry == Symmetry::general || header.symmetry == Symmetry::skew_symmetric) {
+      require_direction(request.options, source.path());
+    }
     if (header.field == Field::complex && request.options.keep_weights) {
       reject("{} is complex, and this version computes with real weights only", source.path());
     }
@@ -215,9 +218,9 @@ LoadedGraph read_matrix_market(const GraphRequest& request, TextSource& source) 
     const std::vector<IndexArray> ids =
         header.is_array ? array_positions(header, rows->first, rows->count) : rows->ids;
     const graph::EdgeBatch batch{ids[as_matrix ? 1 : 0], ids[as_matrix ? 0 : 1], rows->numbers};
-    edges.batches.push_back(header.symmetry == Symmetry::general
-                                ? batch
-                                : graph::with_reverse_edges(batch, skew ? -1 : 1));
+    edges.batches.push_back(request.kept(header.symmetry == Symmetry::general
+                                             ? batch
+                                             : graph::with_reverse_edges(batch, skew ? -1 : 1)));
   }
   comm::agree(comm, [&] { reader.refuse_fewer_than(header.entries, "entries"); });
 

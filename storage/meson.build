@@ -2,6 +2,7 @@ library_sources += files(
   'array_file.cpp',
   'decompress.cpp',
   'dimacs_file.cpp',
+  'edge_columns.cpp',
   'edge_list_file.cpp',
   'field_file.cpp',
   'generators.cpp',
@@ -15,7 +16,9 @@ library_sources += files(
   'table_head.cpp',
   'table_reader.cpp',
   'text_source.cpp',
+  'vertex_names.cpp',
 )
+subdir('store')
 
 hdf5 = dependency('hdf5-serial', 'hdf5', required: get_option('hdf5'), include_type: 'system')
 if hdf5.found()

@@ -132,7 +132,7 @@ LoadedGraph read_metis(const GraphRequest& request, TextSource& source) {
        header.has_edge_weights}};
   graph::EdgeList& edges = loaded.graph.edges;
   while (const std::optional<Rows> rows = reader.table().next()) {
-    comm::agree(comm, [&] { edges.batches.push_back(reader.edges_of(*rows)); });
+    comm::agree(comm, [&] { edges.batches.push_back(request.kept(reader.edges_of(*rows))); });
   }
   const std::int64_t listed = comm::all_reduce(comm, edges.size(), Fold::sum);
   const std::int64_t asymmetry = comm::all_reduce(comm, reader.asymmetry(), Fold::sum);

@@ -6,6 +6,7 @@
 
 #include <fmt/ranges.h>
 
+#include "base/budget.hpp"
 #include "base/fail.hpp"
 #include "base/numbers.hpp"
 #include "base/parallel.hpp"
@@ -63,9 +64,10 @@ std::int64_t width_of(const Tensor& tensor) {
   return element_count({tensor.shape().begin() + 1, tensor.shape().end()});
 }
 
-std::string csv_field(const std::string& text) {
-  if (text.find_first_of(",\"\r\n") == std::string::npos) {
-    return text;
+/// In quotes if it has one of the `special` letters.
+std::string csv_field(std::string_view text, std::string_view special = ",\"\r\n") {
+  if (text.find_first_of(special) == std::string::npos) {
+    return std::string(text);
   }
   std::string quoted = "\"";
   for (const char letter : text) {
@@ -101,10 +103,11 @@ template <class T> char* print(char* to, T value) {
 /// Formats rows ahead of their turn to be written, on all threads and up to a bound.
 class RowFormatter {
 public:
-  RowFormatter(const Array<std::uint64_t>& ids, const Results& results, char separator)
-      : ids_(ids), separator_(separator) {
+  RowFormatter(const Array<std::uint64_t>& ids, const VertexNames* names, const Results& results,
+               char separator)
+      : ids_(ids), names_(names), separator_(separator) {
     for (const auto& [name, tensor] : results) {
-      columns_.push_back({tensor.dtype(), tensor.buffer().data(), width_of(tensor)});
+      columns_.push_back({tensor.dtype(), tensor.buffer(), width_of(tensor)});
       numbers_per_row_ += columns_.back().width;
     }
   }
@@ -128,12 +131,12 @@ public:
 private:
   struct Columns {
     DType dtype;
-    const std::byte* data;
+    Buffer values;
     std::int64_t width;
   };
 
   void format_ahead() {
-    constexpr std::int64_t numbers_per_piece = 1 << 18;
+    const auto numbers_per_piece = static_cast<std::int64_t>(window_bytes() / 128);
     constexpr std::int64_t pieces_ahead = 16;
     const std::int64_t piece_rows = divide_up(numbers_per_piece, numbers_per_row_);
     const std::int64_t rows = std::min(ids_.size() - done_, pieces_ahead * piece_rows);
@@ -145,13 +148,25 @@ private:
   }
 
   Buffer format(std::int64_t begin, std::int64_t end) const {
-    const Array<char> text((end - begin) * numbers_per_row_ * longest_number);
+    std::int64_t longest = (end - begin) * numbers_per_row_ * longest_number;
+    for (std::int64_t row = begin; names_ != nullptr && row < end; ++row) {
+      longest += 2 * std::ssize((*names_)[ids_[row]]);
+    }
+    std::vector<Columns> rows = columns_;
+    for (auto& [dtype, values, width] : rows) {
+      const std::size_t row_bytes = width * size_of(dtype);
+      values = values.slice(begin * row_bytes, (end - begin) * row_bytes).to({});
+    }
+    const Array<char> text(longest);
     char* to = text.data();
     for (std::int64_t row = begin; row < end; ++row) {
-      to = print(to, ids_[row]);
-      for (const Columns& columns : columns_) {
+      to = names_ == nullptr
+               ? print(to, ids_[row])
+               : std::ranges::copy(csv_field((*names_)[ids_[row]], ",;|\"' \t#%/"), to).out;
+      for (const Columns& columns : rows) {
         with_type(columns.dtype, [&]<class T> {
-          const T* values = reinterpret_cast<const T*>(columns.data) + (row * columns.width);
+          const T* values =
+              reinterpret_cast<const T*>(columns.values.data()) + ((row - begin) * columns.width);
           for (const T value : std::span(values, columns.width)) {
             *to = separator_;
             to = print(to + 1, value);
@@ -164,6 +179,7 @@ private:
   }
 
   const Array<std::uint64_t>& ids_;
+  const VertexNames* names_;
   char separator_;
   std::vector<Columns> columns_;
   std::int64_t numbers_per_row_ = 1;
@@ -182,11 +198,11 @@ void write_hdf5(comm::Communicator& comm, const VertexSet& vertices, const std::
       shape[0] = vertices.ownership().total();
       on_rank_zero(comm, [&] { writer->create(name, element, shape); });
       const std::size_t row_bytes = width_of(tensor) * size_of(tensor.dtype());
-      const std::size_t piece_bytes = round_up(std::size_t{16} << 20, row_bytes);
+      const std::size_t piece_bytes = round_up(window_bytes(), row_bytes);
       std::size_t done = 0;
       const auto produce = [&] {
         const std::size_t bytes = std::min(piece_bytes, tensor.buffer().size() - done);
-        return tensor.buffer().slice(std::exchange(done, done + bytes), bytes);
+        return tensor.buffer().slice(std::exchange(done, done + bytes), bytes).to({});
       };
       comm::funnel(comm, produce,
                    [&](const Buffer& rows) { writer->append({rows.data(), rows.size()}); });
@@ -219,8 +235,8 @@ void check_results_path(comm::Communicator& comm, const std::string& path) {
   });
 }
 
-void write_results(comm::Communicator& comm, const VertexSet& vertices, const std::string& path,
-                   const Results& results) {
+void write_results(comm::Communicator& comm, const VertexSet& vertices, const VertexNames* names,
+                   const std::string& path, const Results& results) {
   Format format{};
   std::string columns;
   comm::agree(comm, [&] {
@@ -246,7 +262,8 @@ void write_results(comm::Communicator& comm, const VertexSet& vertices, const st
     write_hdf5(comm, vertices.in_id_order(), path, in_order);
     return;
   }
-  RowFormatter formatter(vertices.in_id_order().ids(), in_order, format == Format::csv ? ',' : ' ');
+  RowFormatter formatter(vertices.in_id_order().ids(), names, in_order,
+                         format == Format::csv ? ',' : ' ');
   if (format == Format::csv && comm.rank() == 0) {
     formatter.prepend(csv_header(results));
   }

@@ -4,6 +4,7 @@
 // Everything here is collective, and a file appears whole or not at all.
 
 #include "partition/vertex_set.hpp"
+#include "storage/vertex_names.hpp"
 #include "tiga/tensor.hpp"
 
 namespace tiga::storage {
@@ -17,7 +18,7 @@ void check_results_path(comm::Communicator& comm, const std::string& path);
 
 /// Writes each vertex's id and results, in ascending order of ids.
 void write_results(comm::Communicator& comm, const partition::VertexSet& vertices,
-                   const std::string& path, const Results& results);
+                   const VertexNames* names, const std::string& path, const Results& results);
 
 /// Writes every rank's `text`, in rank order.
 void write_text(comm::Communicator& comm, const std::string& path, std::string_view text);

@@ -2,11 +2,14 @@
 
 #include "base/names.hpp"
 #include "storage/line_scanner.hpp"
+#include "storage/vertex_names.hpp"
 
 namespace tiga::storage {
 namespace {
 
 constexpr std::size_t kept_comments = 32;
+constexpr auto id_names =
+    std::to_array<std::string_view>({"id", "vertex_id", "node_id", "vertex", "node"});
 
 bool is_header(const std::vector<std::string>& fields) {
   return std::ranges::none_of(
@@ -16,9 +19,11 @@ bool is_header(const std::vector<std::string>& fields) {
 /// The first of the usual separators that cuts `line` into fields that are not numbers run
 /// together.
 char separator_of(std::string_view line) {
-  // Names may have spaces in them, so a header that has tabs is cut at those alone.
+  // Names may have spaces in them, so a line of names that has tabs is cut at those alone.
   if (const auto names = LineScanner::split(line, '\t');
-      names.size() > 1 && is_header(LineScanner::split(line, blanks))) {
+      names.size() > 1 &&
+      (is_header(LineScanner::split(line, blanks)) ||
+       (is_name(names[0]) && names[0].find_first_of(",;|") == std::string::npos))) {
     return '\t';
   }
   const auto by_blanks = LineScanner::split(line, blanks);
@@ -52,7 +57,7 @@ std::string_view TableHead::separator_name() const {
 }
 
 std::size_t TableHead::id_column() const {
-  for (const std::string_view known : {"id", "vertex_id", "node_id", "vertex", "node"}) {
+  for (const std::string_view known : id_names) {
     if (const auto found = std::ranges::find(names, known, lower_case); found != names.end()) {
       return found - names.begin();
     }
@@ -60,10 +65,33 @@ std::size_t TableHead::id_column() const {
   return 0;
 }
 
-TableHead read_head(TextSource& source) {
+void TableHead::drop_header() {
+  if (!names.empty()) {
+    first_row = std::exchange(names, {});
+    below_header = top;
+  }
+}
+
+void TableHead::expect_names(NameTable& numbers, bool numbers_are_names) {
+  table.start = below_header;
+  table.names = &numbers;
+  table.numbers_are_names = numbers_are_names;
+}
+
+void TableHead::expect_named_vertices(NameTable& numbers) {
+  const bool names_its_id =
+      !names.empty() &&
+      std::ranges::find(id_names, lower_case(names[id_column()])) != id_names.end();
+  if (!names_its_id && names.size() == 1) {
+    drop_header();
+  }
+  expect_names(numbers, true);
+}
+
+TableHead read_head(TextSource& source, std::optional<bool> has_header) {
   TableHead head;
   Table& table = head.table;
-  table.start = source.start();
+  table.start = head.top = head.below_header = source.start();
   TextPosition next = table.start;
   while (const std::optional<std::string> line = source.read_line(next)) {
     const bool first = head.names.empty();
@@ -74,9 +102,10 @@ TableHead read_head(TextSource& source) {
     }
     if (fields.empty() && head.comments.size() < kept_comments) {
       head.comments.push_back({*line, next.line - 1});
-    } else if (!fields.empty() && first && is_header(fields)) {
+    } else if (!fields.empty() && first && has_header.value_or(is_header(fields))) {
       head.names = std::move(fields);
       head.header_line = next.line - 1;
+      head.below_header = next;
     } else if (!fields.empty()) {
       head.first_row = std::move(fields);
       break;

@@ -18,12 +18,26 @@ struct TableHead {
   std::vector<std::string> first_row; ///< Empty if there is no row.
   Table table;                        ///< With every column ignored.
 
+  TextPosition top;          ///< Of the file.
+  TextPosition below_header; ///< Or the top, without one.
+
   std::string_view separator_name() const;
+
+  /// Takes the line that looked like a header for the first row.
+  void drop_header();
+
+  /// Makes the ids of `table` names. It then starts above any comments, which could be rows.
+  void expect_names(NameTable& numbers, bool numbers_are_names);
+
+  /// The same for a table with a row for each vertex. A single name on its first line is a header
+  /// only if it is "id" or the like.
+  void expect_named_vertices(NameTable& numbers);
 
   /// In a table with a row for each vertex: the column that is named as its id, or else the first.
   std::size_t id_column() const;
 };
 
-TableHead read_head(TextSource& source);
+/// `has_header` overrides what the first line looks like.
+TableHead read_head(TextSource& source, std::optional<bool> has_header = {});
 
 } // namespace tiga::storage

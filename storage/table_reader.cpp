@@ -2,10 +2,12 @@
 
 #include <numeric>
 
+#include "base/budget.hpp"
 #include "base/numbers.hpp"
 #include "base/parallel.hpp"
 #include "comm/collectives.hpp"
 #include "storage/line_scanner.hpp"
+#include "storage/vertex_names.hpp"
 
 namespace tiga::storage {
 namespace {
@@ -23,8 +25,10 @@ std::string bad_field(const Column& column, std::string_view field) {
   if (field.empty()) {
     return fmt::format("the {} is missing", column.label);
   }
-  return fmt::format("the {} is {}, which is not {}", column.label, excerpt(field),
-                     column.role == Role::id ? "an integer from 0 to 2^64 - 1" : "a number");
+  const bool could_be_name = column.may_be_name && is_name(field);
+  return fmt::format("the {} is {}, which is not {}{}", column.label, excerpt(field),
+                     column.role == Role::id ? "an integer from 0 to 2^64 - 1" : "a number",
+                     could_be_name ? "; if numbers and names are mixed, give --names" : "");
 }
 
 std::string out_of_range(const Column& column, std::uint64_t id) {
@@ -38,6 +42,11 @@ std::string wrong_length(std::size_t expected, std::string_view found) {
 }
 
 } // namespace
+
+std::int64_t TableReader::usual_block_bytes() {
+  return static_cast<std::int64_t>(
+      std::clamp<std::size_t>(limit_of(Tier::ram) / 128, 1 << 16, 8 << 20));
+}
 
 TableReader::TableReader(comm::Communicator& comm, TextSource& source, Table table,
                          Progress progress, std::int64_t block_bytes)
@@ -82,6 +91,9 @@ inline bool TableReader::start_row(LineScanner& scanner) const {
   if (table_.has_lists) {
     return scanner.start_list();
   }
+  if (table_.names != nullptr) {
+    return scanner.start_row_of_names(table_.columns.size());
+  }
   for (; scanner.start_row(); scanner.finish_line()) {
     if (table_.comment_letter == 0 || scanner.letter() != table_.comment_letter) {
       return true;
@@ -111,6 +123,46 @@ void TableReader::parse_lists(Piece& piece) const {
   piece.lines = scanner.lines();
 }
 
+/// Returns the problem with it, if there is one.
+std::string TableReader::take_name(LineScanner& scanner, const Column& column, Piece& piece) const {
+  const char first = scanner.letter();
+  const std::string_view name = scanner.field();
+  if (name.empty()) {
+    return bad_field(column, name);
+  }
+  if (!table_.numbers_are_names && !is_name(name)) {
+    return fmt::format(
+        "the {} is the number {}, but the ids above it are names. If they are a title, start it "
+        "with #; if all ids are names, give --names",
+        column.label, excerpt(name));
+  }
+  if (&column == table_.columns.data() && first == name[0] &&
+      (first == '#' || first == '%' || name.starts_with("//"))) {
+    return fmt::format("{} could start a comment or be a name; put a space after the mark of a "
+                       "comment, or quotes around a name",
+                       excerpt(name));
+  }
+  const bool is_quoted = (first == '"' || first == '\'') && name.data()[name.size()] == first;
+  if (first == '"' && !is_quoted) {
+    return fmt::format("the quotes of {} do not enclose the {}", excerpt(name), column.label);
+  }
+  for (std::size_t at = 0; at < name.size(); at += is_quoted && name[at] == first ? 2 : 1) {
+    piece.names += name[at];
+  }
+  piece.names += '\n';
+  return {};
+}
+
+void TableReader::number_names(Piece& piece) const {
+  std::uint64_t* id = piece.ids.data();
+  for (std::string_view rest = piece.names; !rest.empty();) {
+    const std::string_view name = rest.substr(0, rest.find('\n'));
+    *id++ = table_.names->number_of(name);
+    rest.remove_prefix(name.size() + 1);
+  }
+  piece.names.clear();
+}
+
 void TableReader::parse(Piece& piece) const {
   if (table_.has_lists) {
     return parse_lists(piece);
@@ -133,7 +185,8 @@ void TableReader::parse(Piece& piece) const {
     piece.problem = std::move(problem);
     piece.lines = scanner.lines();
   };
-  const bool any_pair = columns.size() == 2 && std::ranges::all_of(columns, takes_any_id);
+  const bool any_pair =
+      table_.names == nullptr && columns.size() == 2 && std::ranges::all_of(columns, takes_any_id);
   for (;; ++rows) {
     if (any_pair) {
       const std::int64_t pairs = scanner.bare_pairs(ids);
@@ -149,7 +202,12 @@ void TableReader::parse(Piece& piece) const {
         stop(wrong_length(columns.size(), std::to_string(&column - columns.data())));
         return;
       }
-      if (column.role == Role::id) {
+      if (column.role == Role::id && table_.names != nullptr) {
+        if (std::string problem = take_name(scanner, column, piece); !problem.empty()) {
+          stop(std::move(problem));
+          return;
+        }
+      } else if (column.role == Role::id) {
         const std::optional<std::uint64_t> id = scanner.id();
         if (!id || *id < column.lowest || *id > column.highest) {
           stop(id ? out_of_range(column, *id) : bad_field(column, scanner.field()));
@@ -226,6 +284,9 @@ std::optional<Rows> TableReader::next() {
       rest.remove_prefix(piece.text.size());
     }
     parallel_for(std::ssize(pieces_), [&](std::int64_t piece, int) { parse(pieces_[piece]); });
+    for (Piece& piece : pieces_) {
+      number_names(piece);
+    }
   });
 
   struct Summary {

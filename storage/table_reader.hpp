@@ -8,6 +8,7 @@
 namespace tiga::storage {
 
 class LineScanner;
+class NameTable;
 
 struct Column {
   enum class Role : std::uint8_t { id, number, checked_number, keyword, ignored };
@@ -16,6 +17,7 @@ struct Column {
   std::string label = {}; ///< What a message calls it, or the keyword.
   std::uint64_t lowest = 0;
   std::uint64_t highest = std::numeric_limits<std::uint64_t>::max();
+  bool may_be_name = false; ///< Whether a message should suggest --names.
 };
 
 /// The data lines of a text file, each of which has the same columns.
@@ -26,6 +28,9 @@ struct Table {
   char comment_letter = 0; ///< Lines that start with it are comments too.
   /// Whether a line, even a blank one, is instead a list of any number of the one id column.
   bool has_lists = false;
+  /// With it the id columns hold names, and the rows get their numbers in it.
+  NameTable* names = nullptr;
+  bool numbers_are_names = false; ///< Otherwise a number among names is an error.
 };
 
 /// One rank's rows from one round.
@@ -41,10 +46,11 @@ struct Rows {
 /// gives the next block to each rank in turn, so rounds follow the order of graph::EdgeList.
 class TableReader {
 public:
-  static constexpr std::int64_t usual_block_bytes = 8 << 20;
+  /// 8 MiB, or less in a small budget.
+  static std::int64_t usual_block_bytes();
 
   TableReader(comm::Communicator& comm, TextSource& source, Table table, Progress progress = {},
-              std::int64_t block_bytes = usual_block_bytes);
+              std::int64_t block_bytes = usual_block_bytes());
 
   /// Collective. The next round, or nothing after the last. The first bad line of the file is an
   /// error on every rank.
@@ -68,6 +74,7 @@ private:
     Array<std::uint64_t> ids; // row by row
     Array<double> numbers;
     std::vector<std::int64_t> list_lengths;
+    std::string names; // each with a line feed
     std::uint64_t id_bits = 0;
     std::int64_t ids_per_column = 0;
     std::int64_t rows = 0;
@@ -79,6 +86,8 @@ private:
   bool start_row(LineScanner& scanner) const;
   void parse(Piece& piece) const;
   void parse_lists(Piece& piece) const;
+  std::string take_name(LineScanner& scanner, const Column& column, Piece& piece) const;
+  void number_names(Piece& piece) const;
   Rows join(std::int64_t first, std::int64_t count) const;
 
   comm::Communicator& comm_;

@@ -27,6 +27,7 @@ public:
   Buffer slice(std::size_t offset, std::size_t size) const;
 
   std::byte* data() const { return data_.get(); }
+  const std::shared_ptr<std::byte>& shared() const { return data_; }
   std::size_t size() const { return size_; }
   Device device() const { return device_; }
 

@@ -8,18 +8,22 @@
 
 namespace tiga {
 
-enum class DeviceType : std::uint8_t { cpu, cuda };
+/// What is on `disk` is a store's field, or a result that exceeds the memory budget. It has no
+/// address: programs page it, and `to({})` reads it.
+enum class DeviceType : std::uint8_t { cpu, cuda, disk };
 
 struct Device {
   DeviceType type = DeviceType::cpu;
   int ordinal = 0;
 
   static Device cuda(int ordinal = 0) { return {DeviceType::cuda, ordinal}; }
+  static Device disk() { return {DeviceType::disk}; }
+  bool is_disk() const { return type == DeviceType::disk; }
   bool is_gpu() const { return type == DeviceType::cuda; }
   auto operator<=>(const Device&) const = default;
 };
 
-/// "cpu:0" or "cuda:N".
+/// "cpu:0", "cuda:N" or "disk".
 std::string name_of(Device device);
 
 /// While it lives, this thread's work on a GPU goes to a stream of the caller's, and not to CUDA's

@@ -11,6 +11,7 @@ enum class ErrorKind : std::uint8_t {
   input,    ///< A wrong argument, program or file. The caller can correct it.
   failure,  ///< The run failed: I/O, memory, a peer, or a loop that did not converge.
   internal, ///< A broken invariant, which is a bug in Tiga.
+  budget,   ///< The memory budget is too small.
 };
 
 /// How a failure that is a peer's showed itself.

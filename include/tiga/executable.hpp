@@ -13,6 +13,12 @@ enum class Backend : std::uint8_t {
   cuda,      ///< Compiled for an NVIDIA GPU.
 };
 
+/// For graphs on disk. A page is as large as the memory budget allows, or as is of any use.
+struct PageOptions {
+  std::optional<std::int64_t> rows = {}; ///< A further limit on its destinations.
+  int ahead = 2;                         ///< How many are being read while one is computed.
+};
+
 struct ExecutableOptions {
   /// This rank's number of rows in each space that belongs to no relation.
   std::map<std::string, std::int64_t> extents = {};
@@ -22,6 +28,7 @@ struct ExecutableOptions {
   bool repeated = false;
   /// The GPU for Backend::cuda, in place of the runtime's.
   std::optional<int> gpu = {};
+  PageOptions pages = {};
 };
 
 /// A program that is planned and compiled for its graphs, and can run any number of times.
@@ -42,7 +49,8 @@ public:
   /// input that no output depends on can be left out.
   ///
   /// Outputs are on device(), to which inputs from elsewhere are copied. A GPU may still be working
-  /// on them when this returns; see StreamScope and Tensor::to.
+  /// on them when this returns; see StreamScope and Tensor::to. With a paged graph, inputs can be
+  /// on disk, and so are the outputs that do not fit the budget.
   Tensors run(const Tensors& inputs = {});
 
   /// The same by position: all of the program's inputs but its relations, and then its outputs.

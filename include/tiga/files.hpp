@@ -11,6 +11,24 @@ namespace tiga {
 /// on each line. Rows of the first two follow the ascending ids.
 Tensor read_field(const Graph& graph, const std::string& name, DType dtype = DType::float64);
 
+/// The same for a real field of the sources that the graph's store has.
+std::optional<Tensor> stored_field(const Graph& graph, const std::string& name,
+                                   DType dtype = DType::float64);
+
+/// What a store holds.
+struct Converted {
+  std::int64_t vertices = 0;
+  std::int64_t edges = 0;
+  bool is_prepared = false; ///< Whether the budget had room to add the prepared layout.
+  std::vector<std::string> warnings = {}; ///< Rank 0 has them.
+};
+
+/// Builds the store `path` from anything that Graph::read takes, within the runtime's memory.
+/// `fields` has the files, as for read_field, of the fields that it is to hold for the sources.
+Converted convert(Runtime& runtime, const std::string& graph, const std::string& path,
+                  const ReadOptions& options = {},
+                  const std::map<std::string, std::string>& fields = {});
+
 /// The file that such a name refers to.
 std::string field_path(const std::string& name);
 

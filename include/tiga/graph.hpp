@@ -22,9 +22,10 @@ struct DegreeSummary {
 /// field follow their destinations, and then the edge order.
 class Graph {
 public:
-  /// Collective. Reads an edge list, or a Matrix Market, METIS, DIMACS or PACE file, plain or
-  /// compressed, or generates `rmat:SCALE[:EDGES_PER_VERTEX[:SEED]]` or `grid:NXxNYxNZ`. No rank
-  /// holds the whole graph.
+  /// Collective. Reads a store, an HDF5 file, an edge list, or a Matrix Market, METIS, DIMACS or
+  /// PACE file, plain or compressed, or generates `rmat:SCALE[:EDGES_PER_VERTEX[:SEED]]` or
+  /// `grid:NXxNYxNZ`. No rank holds the whole graph. It is paged from disk if it does not fit
+  /// RuntimeOptions::memory.
   static Graph read(Runtime& runtime, const std::string& name, const ReadOptions& options = {});
 
   /// Collective. A graph of the vertices 0 to `vertices - 1`. Each rank passes any share of the
@@ -44,6 +45,14 @@ public:
   std::span<const std::uint64_t> owned_ids() const;
   std::int64_t owned_edges() const;
   std::int64_t ghosts() const;
+
+  /// Whether its edges stay on disk. Fields and results that overflow the budget are then there
+  /// too.
+  bool is_paged() const;
+
+  /// Where a file has names, a vertex's id is the place of its name among all, sorted by bytes.
+  bool has_names() const;
+  std::string id_text(std::uint64_t id) const; ///< The name, or else the number.
 
   /// This rank's float64 edge weights, if the graph has any. They must not be changed.
   std::optional<Tensor> weights() const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,7 @@ namespace tiga {
 enum class MatrixAs : std::uint8_t {
   graph,  ///< An edge from i to j.
   matrix, ///< Row i reads column j, so that a weighted sum is the matrix times a vector.
+  either, ///< It makes no difference: a matrix that is not declared symmetric is refused.
 };
 
 struct ReadOptions {
@@ -24,6 +26,11 @@ struct ReadOptions {
   /// A file that lists an edge list's vertices, so that isolated ones are kept.
   std::string vertices = {};
   Partition partition = Partition::work;
+  bool names = false; ///< Takes an edge list's ids as names, even those that look like numbers.
+  std::optional<bool> header = {}; ///< Whether an edge list has one, if the file does not show it.
+  /// What a vertex's values will take, beyond a few numbers. It helps to decide whether the graph
+  /// must be paged within RuntimeOptions::memory.
+  std::size_t bytes_per_vertex = 0;
 };
 
 /// How a graph was read.
@@ -31,6 +38,7 @@ struct GraphOrigin {
   std::string description;
   bool has_weights = false; ///< Whether it has any, kept or not.
   std::vector<std::string> warnings = {};
+  std::vector<std::string> fields = {}; ///< A store's, each with its dtype and shape.
 };
 
 } // namespace tiga

@@ -37,6 +37,10 @@ struct RuntimeOptions {
   /// What MPI_Comm_c2f gives for the communicator to use in place of MPI_COMM_WORLD.
   std::optional<int> mpi_communicator = {};
 
+  /// The bytes of RAM that a rank may use. A larger graph, field or result is paged from disk.
+  std::optional<std::size_t> memory = {};
+  std::string scratch_folder = {}; ///< For what is paged; by default the system's.
+
   /// This rank's GPU. Without it, the ranks of a host take the GPUs that they see in turn.
   std::optional<int> gpu = {};
 

@@ -11,6 +11,7 @@ struct Statistics {
   double compute_seconds = 0;
   double overlap_seconds = 0;  ///< Of computing, the time in which a halo was on its way.
   std::int64_t halo_bytes = 0; ///< Sent in halo exchanges.
+  std::int64_t pages = 1;      ///< The most that one pass over a graph took.
 };
 
 } // namespace tiga

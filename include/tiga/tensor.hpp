@@ -44,6 +44,9 @@ public:
   /// for the GPU to compute it.
   Tensor to(Device device) const { return {dtype_, shape_, buffer_.to(device)}; }
 
+  /// Shares `count` rows along the first axis.
+  Tensor rows(std::int64_t first, std::int64_t count) const;
+
   /// The elements. Throws unless `T` is the tensor's dtype, and the tensor is on the host.
   template <class T> std::span<T> values() const {
     require_dtype(dtype_of<T>());

@@ -50,8 +50,9 @@ Strided from_buffer(py::handle value) {
 }
 
 py::buffer_info to_buffer(const Strided& array) {
-  if (array.device.is_gpu()) {
-    throw py::buffer_error("the array is on a GPU");
+  if (array.device != Device()) {
+    throw py::buffer_error(array.device.is_gpu() ? "the array is on a GPU"
+                                                 : "the array is on disk");
   }
   for (const Format& format : formats) {
     if (format.dtype == array.dtype && format.is_complex == array.is_complex) {
@@ -72,12 +73,14 @@ Strided from_numbers(const std::string& dtype, bool is_complex, Shape shape,
     shape.push_back(2);
   }
   const std::size_t bytes = element_count(shape) * size_of(to_dtype(dtype));
+  const BudgetScope scope(Job::budget.get());
   if (gpu && !numbers) {
     return Strided::of({to_dtype(dtype), shape, device::passing_buffer(to_device(gpu), bytes)},
                        is_complex);
   }
   check_memory(bytes, "a tensor");
-  const Tensor tensor(to_dtype(dtype), shape);
+  const Tensor tensor(to_dtype(dtype), shape,
+                      charged(Tier::ram, bytes, [&] { return Buffer::allocate(bytes); }));
   with_type(tensor.dtype(), [&]<class T> {
     const std::span<T> values = tensor.values<T>();
     for (std::size_t index = 0; numbers && index < values.size(); ++index) {
@@ -136,13 +139,14 @@ void bind_arrays(py::module_& module) {
       .def_readonly("byte_strides", &Strided::strides)
       .def_property_readonly("gpu",
                              [](const Strided& array) {
-                               return array.device.is_gpu() ? GpuNumber(array.device.ordinal)
-                                                            : std::nullopt;
+                               const Device device = array.logical_device();
+                               return device.is_gpu() ? GpuNumber(device.ordinal) : std::nullopt;
                              })
       .def("to",
            [](const Strided& array, GpuNumber gpu) {
              return result_in_runtime([&](Runtime&) { return array.to(to_device(gpu)); });
            })
+      .def_property_readonly("on_disk", [](const Strided& array) { return array.device.is_disk(); })
       .def("is_contiguous", &Strided::is_contiguous)
       .def("numbers", to_numbers)
       .def("capsule", to_capsule)

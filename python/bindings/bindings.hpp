@@ -45,6 +45,9 @@ public:
   /// What TIGA_CPU_THREADS says, or 0.
   static inline std::atomic<int> chosen_threads = 0;
 
+  /// That of this thread's `tg.execution`, or null.
+  static inline thread_local std::shared_ptr<Budget> budget;
+
 private:
   std::unique_ptr<Runtime> runtime_;
   Interruption interruption_;
@@ -92,5 +95,6 @@ void bind_programs(py::module_& module);
 void bind_graphs(py::module_& module);
 void bind_jobs(py::module_& module);
 void bind_shares(py::module_& module);
+void bind_storage(py::module_& module);
 
 } // namespace tiga::python

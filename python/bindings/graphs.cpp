@@ -55,6 +55,15 @@ auto labels(const Graph& graph) {
       local.weights ? std::optional(view(*local.weights, DType::float64)) : std::nullopt);
 }
 
+std::optional<std::vector<py::bytes>> names_of(const Graph& graph) {
+  const auto& names = graph.state()->names;
+  std::vector<py::bytes> all;
+  for (std::int64_t id = 0; names && id < names->size(); ++id) {
+    all.emplace_back((*names)[id]);
+  }
+  return names ? std::optional(all) : std::nullopt;
+}
+
 /// How many rows read a ghost.
 std::int64_t boundary_rows(const Graph& graph) {
   const Csr& csr = csr_of(graph);
@@ -67,11 +76,13 @@ std::int64_t boundary_rows(const Graph& graph) {
 }
 
 Graph read(const std::string& name, const std::string& format, bool as_matrix, bool undirected,
-           bool keep_weights, const std::vector<std::string>& columns,
-           const std::string& vertices) {
-  const ReadOptions options{format,     as_matrix ? MatrixAs::matrix : MatrixAs::graph,
-                            undirected, keep_weights,
-                            columns,    vertices};
+           bool keep_weights, const std::vector<std::string>& columns, const std::string& vertices,
+           bool names, std::optional<bool> header) {
+  const ReadOptions options{format,          as_matrix ? MatrixAs::matrix : MatrixAs::graph,
+                            undirected,      keep_weights,
+                            columns,         vertices,
+                            Partition::work, names,
+                            header};
   return result_in_runtime([&](Runtime& runtime) { return Graph::read(runtime, name, options); });
 }
 
@@ -88,11 +99,15 @@ struct Runnable {
 Runnable plan(Job* job, const Program& program, const std::map<std::string, Graph>& graphs,
               const std::map<std::string, std::int64_t>& extents,
               const std::map<std::string, Strided>& fixed, bool repeated, bool interpreted,
-              const std::vector<bool>& is_complex, GpuNumber gpu) {
+              const std::vector<bool>& is_complex, GpuNumber gpu, std::pair<Count, int> pages) {
   const Backend compiled = gpu ? Backend::cuda : Backend::llvm;
   job = job == nullptr ? &Job::local() : job;
   return {job->result_of([&](Runtime& runtime) {
-            ExecutableOptions options{extents, {}, repeated, gpu};
+            ExecutableOptions options{extents, {}, repeated, gpu, {pages.first, pages.second}};
+            const auto is_paged = [](const auto& named) { return named.second.is_paged(); };
+            if (Job::budget && std::ranges::any_of(graphs, is_paged)) {
+              Job::budget->overflows = true;
+            }
             for (const auto& [name, array] : fixed) {
               options.fixed[name] = array.tensor();
             }
@@ -110,8 +125,8 @@ py::list run(Runnable& runnable, const py::list& values, bool as_capsules, const
   for (const py::handle value : values) {
     arrays.push_back(value.is_none() ? std::nullopt : std::optional(to_strided(value)));
     if (const auto& array = arrays.back();
-        array && !array->shape.empty() && array->device != runnable.device) {
-      reject("a tensor is on {}, but the call runs on {}", name_of(array->device),
+        array && !array->shape.empty() && array->logical_device() != runnable.device) {
+      reject("a tensor is on {}, but the call runs on {}", name_of(array->logical_device()),
              name_of(runnable.device));
     }
   }
@@ -123,20 +138,20 @@ py::list run(Runnable& runnable, const py::list& values, bool as_capsules, const
     std::vector<std::optional<Tensor>> inputs;
     inputs.reserve(arrays.size());
     for (const std::optional<Strided>& array : arrays) {
-      inputs.push_back(array ? std::optional(array->tensor()) : std::nullopt);
+      inputs.push_back(array ? std::optional(array->pageable_tensor()) : std::nullopt);
     }
     const Statistics& statistics = runnable.executable.statistics();
     const double before = statistics.overlap_seconds;
     std::vector<Tensor> results = runnable.executable.run_in_order(inputs, targets);
     for (Tensor& result : results) {
-      result = result.to(runnable.device);
+      result = result.device().is_disk() && !as_capsules ? result : result.to(runnable.device);
     }
     runnable.last_overlap_seconds = statistics.overlap_seconds - before;
     return results;
   });
   py::list results(outputs.size() - targets.size());
   for (std::size_t index = 0; index < results.size(); ++index) {
-    Strided array = Strided::of(outputs[index], runnable.is_complex.at(index));
+    Strided array = Strided::of(outputs[index], runnable.is_complex.at(index), runnable.device);
     results[index] = as_capsules ? to_capsule(std::move(array), false) : py::cast(std::move(array));
   }
   return results;
@@ -180,7 +195,7 @@ void bind_graph(py::module_& module) {
            })
       .def("counts",
            [](const Graph& graph) {
-             return std::tuple(csr_of(graph).owned_sources, csr_of(graph).rows(),
+             return std::tuple(local_part(graph).owned_sources(), local_part(graph).rows(),
                                graph.owned_edges());
            })
       .def("whole_counts",
@@ -202,6 +217,8 @@ void bind_graph(py::module_& module) {
            })
       .def("edge_ids", edge_ids)
       .def("labels", labels)
+      .def("is_paged", &Graph::is_paged)
+      .def("names", names_of)
       .def("warnings", [](const Graph& graph) { return graph.origin().warnings; })
       .def("degree_bounds", [](const Graph& graph) { return graph::degree_bounds(csr_of(graph)); })
       .def("degree_histogram",
@@ -241,6 +258,7 @@ void bind_graphs(py::module_& module) {
       .def_static("plan", plan, py::keep_alive<0, 1>())
       .def_readonly("last_overlap_seconds", &Runnable::last_overlap_seconds)
       .def("run", run)
+      .def("pages", [](const Runnable& runnable) { return runnable.executable.statistics().pages; })
       .def("backend", [](const Runnable& runnable) { return runnable.executable.backend(); })
       .def("description",
            [](const Runnable& runnable) { return runnable.executable.description(); });

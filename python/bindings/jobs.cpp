@@ -235,6 +235,7 @@ void Job::use(FunctionRef<void(Runtime&)> body) {
         chosen_threads > 0 ? chosen_threads.load() : std::min(openmp_threads(), share_of_cores_);
     runtime_->state()->threads = threads;
     const ThreadScope scope(threads);
+    const BudgetScope limits(budget.get());
     body(*runtime_);
   } catch (const Error&) {
     std::rethrow_exception(*interruption_ ? std::exchange(*interruption_, {})

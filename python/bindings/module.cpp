@@ -17,8 +17,9 @@ void translate(std::exception_ptr thrown) {
     // A message can quote bytes of a file.
     const auto message = py::reinterpret_steal<py::object>(
         PyUnicode_DecodeUTF8(error.what(), std::strlen(error.what()), "backslashreplace"));
-    PyErr_SetObject(error.kind() == ErrorKind::input
-                        ? PyExc_ValueError
+    PyErr_SetObject(error.kind() == ErrorKind::input ? PyExc_ValueError
+                    : error.kind() == ErrorKind::budget
+                        ? PyExc_MemoryError
                         : failure_types.at(static_cast<std::size_t>(error.peer_fault())),
                     message.ptr());
   }
@@ -72,4 +73,5 @@ PYBIND11_MODULE(_core, module) {
   bind_jobs(module);
   bind_graphs(module);
   bind_shares(module);
+  bind_storage(module);
 }

@@ -30,8 +30,9 @@ struct Selection {
   std::int64_t total;
   mutable IndexArray last_used = rows; ///< On the device of the last array.
 
-  Strided apply(const Strided& array, bool adjoint) const {
-    require_rows(array, adjoint ? rows.size() : total);
+  Strided apply(const Strided& any, bool adjoint) const {
+    require_rows(any, adjoint ? rows.size() : total);
+    const Strided array = result_in_runtime([&](Runtime&) { return any.loaded(); });
     const auto move = [&](Runtime&) {
       const Tensor given = array.tensor();
       const std::size_t bytes = row_bytes_of(given);
@@ -45,6 +46,32 @@ struct Selection {
       return with_rows(given, adjoint ? total : rows.size(), moved);
     };
     return Strided::of(result_in_runtime(move), array.is_complex);
+  }
+};
+
+/// Takes `count` consecutive rows of an array of `total`. Those of one on disk stay there.
+struct Stretch {
+  std::int64_t first;
+  std::int64_t count;
+  std::int64_t total;
+
+  Strided apply(const Strided& array, bool adjoint) const {
+    require_rows(array, adjoint ? count : total);
+    const Device device = array.logical_device();
+    const auto move = [&](Runtime&) {
+      const Tensor given = array.tensor();
+      if (!adjoint && array.device.is_disk()) {
+        return given.rows(first, count);
+      }
+      const std::size_t bytes = row_bytes_of(given);
+      const Tensor moved =
+          adjoint ? with_rows(given, total, device::zeros(device, total * bytes))
+                  : with_rows(given, count, device::passing_buffer(device, count * bytes));
+      device::copy((adjoint ? moved.rows(first, count) : moved).buffer(),
+                   (adjoint ? given : given.rows(first, count)).buffer());
+      return moved;
+    };
+    return Strided::of(result_in_runtime(move), array.is_complex, device);
   }
 };
 
@@ -69,7 +96,7 @@ struct Extension {
       });
     };
     return Strided::of(
-        job.result_of([&](Runtime& runtime) { return move(runtime).to(array.device); }),
+        job.result_of([&](Runtime& runtime) { return move(runtime).to(array.logical_device()); }),
         array.is_complex);
   }
 };
@@ -168,13 +195,11 @@ void bind_shares(py::module_& module) {
                   [](const Graph& graph, bool sources, std::int64_t total) {
                     return Selection{IndexArray(vertices_of(graph, sources).ids()), total};
                   })
-      .def_static("of_range",
-                  [](std::int64_t first, std::int64_t count, std::int64_t total) {
-                    const Array<std::int64_t> rows(count);
-                    std::iota(rows.begin(), rows.end(), first);
-                    return Selection{IndexArray(rows), total};
-                  })
       .def("apply", &Selection::apply);
+  bind_class<Stretch>(module, "Stretch")
+      .def_static("of", [](std::int64_t first, std::int64_t count,
+                           std::int64_t total) { return Stretch{first, count, total}; })
+      .def("apply", &Stretch::apply);
   bind_class<Extension>(module, "Extension")
       .def_static("by_ghosts",
                   [](const Graph& graph) {

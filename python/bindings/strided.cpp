@@ -7,6 +7,7 @@
 
 #include <fmt/ranges.h>
 
+#include "base/disk.hpp"
 #include "base/fail.hpp"
 #include "base/memory.hpp"
 #include "base/parallel.hpp"
@@ -44,10 +45,10 @@ void copy_elements(const Strided& from, std::byte* to, std::int64_t begin, std::
 
 } // namespace
 
-Strided Strided::of(const Tensor& tensor, bool as_complex) {
-  const auto owner = std::make_shared<Buffer>(tensor.buffer());
-  Strided array{{owner, owner->data()}, tensor.dtype(), as_complex, false, tensor.shape()};
+Strided Strided::of(const Tensor& tensor, bool as_complex, Device home) {
+  Strided array{tensor.buffer().shared(), tensor.dtype(), as_complex, false, tensor.shape()};
   array.device = tensor.device();
+  array.home = home;
   if (as_complex) {
     ensure(!array.shape.empty() && array.shape.back() == 2, "a complex number has two parts");
     array.shape.pop_back();
@@ -83,6 +84,9 @@ Tensor Strided::tensor() const {
 }
 
 Tensor Strided::copy() const {
+  if (device.is_disk()) {
+    return tensor().to(home);
+  }
   const std::int64_t count = element_count(shape);
   const std::size_t bytes = element_count({count, element_bytes()});
   if (!device.is_gpu()) {
@@ -104,6 +108,21 @@ Tensor Strided::copy() const {
     copier(*this, dense.data(), begin, end);
   });
   return {dtype, shape_of_parts(*this), dense};
+}
+
+Tensor Strided::pageable_tensor() const {
+  const bool is_constant = std::ranges::count(strides, 0) == std::ssize(strides);
+  const std::int64_t count = element_count(shape);
+  if (!is_constant || is_complex || !overflows(tier_of(device), count * element_bytes())) {
+    return tensor();
+  }
+  const Buffer element = Buffer(first, element_bytes(), device).to({});
+  const auto repeat = [element](std::int64_t, std::span<std::byte> bytes) {
+    for (std::size_t offset = 0; offset < bytes.size(); offset += element.size()) {
+      std::memcpy(&bytes[offset], element.data(), element.size());
+    }
+  };
+  return {dtype, shape, generated_buffer(count, element.size(), repeat)};
 }
 
 Strided Strided::to(Device target) const {
@@ -132,7 +151,7 @@ Strided Strided::reshaped(const Shape& to) const {
 }
 
 Strided Strided::permuted(const Shape& axes) const {
-  Strided result = *this;
+  Strided result = loaded();
   std::iota(result.shape.begin(), result.shape.end(), 0);
   if (!std::ranges::is_permutation(axes, result.shape)) {
     reject("{} is not an order of the axes of the shape {}", axes, shape);
@@ -146,7 +165,10 @@ Strided Strided::permuted(const Shape& axes) const {
 
 Strided Strided::broadcast(const Shape& to) const {
   element_count(to);
-  Strided result{first, dtype, is_complex, true, to, Shape(to.size()), device};
+  if (device.is_disk()) {
+    return loaded().broadcast(to);
+  }
+  Strided result{first, dtype, is_complex, true, to, Shape(to.size()), device, home};
   const auto added = std::ssize(to) - std::ssize(shape);
   for (std::int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     if (added < 0 || (shape[axis] != 1 && shape[axis] != to[added + axis])) {

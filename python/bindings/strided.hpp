@@ -13,9 +13,10 @@ struct Strided {
   Shape shape = {};
   Shape strides = {}; ///< In bytes.
   Device device = {};
+  Device home = {}; ///< Where it belongs, while it is on disk. It is dense there.
 
   /// With `as_complex`, the tensor's last axis has the two parts of each element.
-  static Strided of(const Tensor& tensor, bool as_complex = false);
+  static Strided of(const Tensor& tensor, bool as_complex = false, Device home = {});
 
   std::int64_t element_bytes() const { return size_of(dtype) * (is_complex ? 2 : 1); }
   void set_dense_strides();
@@ -24,6 +25,14 @@ struct Strided {
   /// As a program takes it: dense, with a last axis of 2 if it is complex. It shares if it can.
   Tensor tensor() const;
   Tensor copy() const;
+
+  /// The same as tensor(), but one value that is broadcast beyond the budget takes no memory.
+  Tensor pageable_tensor() const;
+
+  Device logical_device() const { return device.is_disk() ? home : device; }
+
+  /// Itself, or else what is on disk, read to its home.
+  Strided loaded() const { return to(logical_device()); }
 
   /// A dense copy there, unless it is there already.
   Strided to(Device target) const;

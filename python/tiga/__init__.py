@@ -9,6 +9,7 @@ from tiga.native.tensor import Tensor
 # isort: split
 from tiga import autograd, compiler, distributed, interop, math, runtime
 from tiga._eager import EagerFallbackWarning
+from tiga._execution import ExecutionScope, execution
 from tiga.distributed import (
     ByDestination,
     ByLocality,
@@ -58,6 +59,7 @@ from tiga.reducers import (
     prod,
     sum,
 )
+from tiga.storage import from_disk, load, save
 
 __version__ = _core.version
 
@@ -73,6 +75,7 @@ __all__ = [
     "DeviceType",
     "DistributedRuntime",
     "EagerFallbackWarning",
+    "ExecutionScope",
     "Graph",
     "GraphPlacement",
     "GraphSchema",
@@ -103,14 +106,17 @@ __all__ = [
     "distributed",
     "empty",
     "exchange_halo",
+    "execution",
     "float16",
     "float32",
     "float64",
+    "from_disk",
     "from_dlpack",
     "from_torch",
     "int32",
     "int64",
     "interop",
+    "load",
     "math",
     "max",
     "mean",
@@ -119,6 +125,7 @@ __all__ = [
     "online_softmax",
     "prod",
     "runtime",
+    "save",
     "sum",
     "tensor",
     "zeros_like",

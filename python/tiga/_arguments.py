@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import operator
+import os
 from typing import Any
 
 
@@ -28,3 +29,10 @@ def seconds(timeout: Any) -> float:
     if not 0 < float(timeout) < math.inf:
         raise ValueError(f"timeout is {timeout}, but must be finite and positive")
     return min(float(timeout), 1e9)
+
+
+def path_bytes(path: str | os.PathLike[str]) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise ValueError("a path has a null byte")
+    return encoded

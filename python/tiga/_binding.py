@@ -11,10 +11,9 @@ from typing import Any
 
 from tiga._families import Family, family_of
 from tiga._function import SPACES
-from tiga.graph import Graph
+from tiga.graph import ROLES, Graph
 from tiga.tracing.traced import FIELD_READS, Trace, Traced, unpacked
 
-ROLES = "src", "dst", "edge"
 Roles = tuple[Mapping[str, Any], Mapping[str, Any], Mapping[str, Any]]
 
 _MOST_BINDINGS = 256  # each size of graph makes one

@@ -12,11 +12,11 @@ from collections.abc import Callable
 from typing import Any
 
 from tiga import _trees
-from tiga._binding import ROLES, Fields, Roles
+from tiga._binding import Fields, Roles
 from tiga._families import Family, find_family
 from tiga._function import policy
 from tiga.distributed._shares import Share
-from tiga.graph import Graph
+from tiga.graph import ROLES, Graph
 from tiga.inspection import AnalysisFinding, History
 from tiga.native.tensor import NATIVE, Tensor
 from tiga.reducers import Reducer, ReducerCall
@@ -67,14 +67,18 @@ class _NativeRows(Rows):
 
 
 def across_rows(operation: object) -> ValueError:
-    return ValueError(f"{operation}: on a placed graph it would see only this rank's rows")
+    return ValueError(f"{operation}: on a placed or paged graph it would see only some rows")
 
 
 def rows_for(family: Family, params: dict[str, Any], graph: Graph, cause: Untraceable) -> Rows:
     """NumPy fields take Torch's place where it is in use, since the code may be Torch's."""
     is_native = family is NATIVE or "torch" not in sys.modules
-    if graph._share and isinstance(cause, AcrossRows):
+    if (graph._share or graph._site.pages) and isinstance(cause, AcrossRows):
         raise across_rows(cause) from cause
+    if graph._share and graph._site.pages:
+        raise ValueError(
+            f"{cause}, which a graph that is both placed and paged cannot run"
+        ) from cause
     if graph._share and is_native:
         raise ValueError(f"{cause}, which on a placed graph only Torch fields allow") from cause
     if is_native:

@@ -70,7 +70,10 @@ class _NumPy(Family):
         return super().check(value, what)
 
     def run(self, site: Site, function: Function, values: list[Any]) -> list[Any]:
-        return [self.wrap(array) for array in site.run(function, values)]
+        return [
+            self.wrap(array.to(None) if array.on_disk else array)
+            for array in site.run(function, values)
+        ]
 
 
 NUMPY = _NumPy()

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tiga import _core
+from tiga._execution import Pages
 from tiga.dtypes import Device
 
 # The names that a kernel's program has for its relation, and for that relation's spaces.
@@ -106,13 +107,23 @@ class Site:
         self.device = device
         self.gpu = device.gpu
         self.graphs = graphs
+        # How its graph is read, if that is paged.
+        self.pages: Pages | None = (None, 2) if any(g.is_paged() for g in graphs.values()) else None
         self.extents = extents
         self.fixed: Mapping[str, _core.Array] | None = None
+        self._by_pages: dict[Pages, Site] = {}
         self._executables: dict[tuple[Function, bool], tuple[_core.Executable, Planned]] = {}
 
     def job(self) -> _core.Job | None:
         """The ranks that run its functions together, if there are others than this."""
         return None
+
+    def with_pages(self, pages: Pages) -> Site:
+        """The same site, for a paged graph that is read in such pages."""
+        if pages not in self._by_pages:
+            site = self._by_pages[pages] = copy.copy(self)
+            site.pages, site._executables, site._by_pages = pages, {}, {}
+        return self._by_pages[pages]
 
     def prepared(self, fixed: Mapping[str, _core.Array]) -> Site:
         site = copy.copy(self)
@@ -132,6 +143,7 @@ class Site:
                 interpreted,
                 function.complex_outputs,
                 self.gpu,
+                self.pages or (None, 0),
             )
             entry = executable, Planned(executable.backend(), executable.description())
             self._executables[function, interpreted] = entry

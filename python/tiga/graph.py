@@ -6,19 +6,22 @@ import contextlib
 import os
 import warnings
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from tiga import _core, dtypes
-from tiga._arguments import integer
+from tiga._arguments import integer, path_bytes
+from tiga._execution import pages_for
 from tiga._families import NUMPY, Family, family_of, native_family
-from tiga._function import site_of
+from tiga._function import Site, site_of
 from tiga.distributed._shares import Placed, Share
 from tiga.distributed.placement import ByDestination, ByOwner, DeviceMesh, GraphPlacement, Partition
 from tiga.distributed.runtime import active_runtime
 from tiga.dtypes import Device, DType
 from tiga.native.tensor import Tensor, from_array
+
+ROLES = "src", "dst", "edge"
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ class Graph:
     Arrays that a graph gives back are native tensors on its device.
     """
 
+    _realization = "materialized_csr"
+    _stored: _core.Graph | None = None  # if it has a store's fields
     _placed: Placed | None = None
     _share: Share | None = None  # if this stands for one rank's rows of a placed graph
 
@@ -78,13 +83,17 @@ class Graph:
         self.device = device
         self._site = site_of(core, device)
         self._labels = core.labels()  # the ids of the two ends, and any weights
+        self._names: Callable[[], list[bytes] | None] = core.names
         self._index_dtype = index_dtype if self._counts[2] < 1 << 31 else dtypes.int64
         self._family = family or native_family()  # of the result of a call without fields
         self._order_is_open = order_is_open  # whether edge fields could be in either of two orders
 
     def __reduce__(self) -> tuple[Any, ...]:
-        ends, labels = _as_bytes(self._core.endpoints()), _as_bytes(self._labels)
-        rest = self._index_dtype, self._order_is_open, self.placement, self.device
+        ends, labels = (
+            _as_bytes(self._core.endpoints()),
+            _as_bytes((*self._labels[:2], self._weights())),
+        )
+        rest = self._index_dtype, self._order_is_open, self.placement, self.device, self._names()
         return _unpickled, (ends, labels, *rest)
 
     def __deepcopy__(self, memo: object) -> Graph:
@@ -105,7 +114,8 @@ class Graph:
             raise ValueError(f"validate is {validate!r}, but must be 'basic' or 'full'")
         (starts, _), (ids, dtype) = _indices(row_ptr, "row_ptr"), _indices(col_idx, "col_idx")
         core = _core.Graph.from_csr(starts, ids, _count(num_src, "num_src"))
-        return cls(core, dtype, family_of(col_idx, "col_idx"), False, _common_device(starts, ids))
+        device = _common_device(starts, ids)
+        return storage.offloaded(cls(core, dtype, family_of(col_idx, "col_idx"), False, device))
 
     @classmethod
     def from_coo(
@@ -129,7 +139,8 @@ class Graph:
         core = _core.Graph.from_coo(sources, rows, *counts)
         core = core.in_row_order() if edge_order == "csr" else core
         order_is_open = edge_order is None and core.moves_edges()
-        return cls(core, dtype, family_of(src, "src"), order_is_open, _common_device(sources, rows))
+        device = _common_device(sources, rows)
+        return storage.offloaded(cls(core, dtype, family_of(src, "src"), order_is_open, device))
 
     @classmethod
     def from_edge_index(cls, edge_index: Any, *, num_nodes: int | None = None) -> Graph:
@@ -169,7 +180,7 @@ class Graph:
     def regular(cls, num_nodes: int, degree: int, *, device: Any = "cpu") -> Graph:
         """Destination `i` reads the sources `(i * degree + k) % num_nodes`."""
         core = _core.Graph.regular(_count(num_nodes, "num_nodes"), _count(degree, "degree"))
-        return cls(core, device=dtypes.chosen(device))
+        return storage.offloaded(cls(core, device=dtypes.chosen(device)))
 
     @classmethod
     def cat(cls, graphs: Sequence[Graph]) -> Graph:
@@ -182,46 +193,66 @@ class Graph:
             raise ValueError("cat needs at least one graph")
         if any(graph.device != graphs[0].device for graph in graphs):
             raise ValueError("cat takes graphs that are on one device")
-        return cls(
+        joined = cls(
             _core.Graph.cat([graph._core for graph in graphs]),
             max((graph._index_dtype for graph in graphs), key=lambda dtype: dtype.itemsize),
             graphs[0]._family,
             any(graph._order_is_open for graph in graphs),
             graphs[0].device,
         )
+        return storage.offloaded(joined)
 
     @classmethod
     def read(
         cls,
         path: str | os.PathLike[str],
         *,
-        format: Literal["edgelist", "mtx", "metis", "dimacs", "pace"] | None = None,
+        format: Literal["edgelist", "mtx", "metis", "dimacs", "pace", "hdf5"] | None = None,
         as_: Literal["graph", "matrix"] = "graph",
         undirected: bool = False,
         vertices: str | os.PathLike[str] | None = None,
         columns: str | Sequence[str | int] = (),
         weights: bool = True,
+        names: bool = False,
+        header: bool | None = None,
         device: Any = "cpu",
     ) -> Graph:
         """Reads or generates what `tiga-run` does, with its options. Edges are in CSR order."""
         if as_ not in ("graph", "matrix"):
             raise ValueError(f"as_ is {as_!r}, but must be 'graph' or 'matrix'")
         chosen = columns.split(",") if isinstance(columns, str) else list(map(str, columns))
-        name, listed = os.fsencode(path), os.fsencode(vertices or "")
-        if b"\0" in name + listed:
-            raise ValueError("a path has a null byte")
+        name, listed = path_bytes(path), path_bytes(vertices or "")
         target = dtypes.chosen(device)
         core = _core.Graph.read(
-            name, format or "", as_ == "matrix", undirected, weights, chosen, listed
+            name, format or "", as_ == "matrix", undirected, weights, chosen, listed, names, header
         )
         for warning in core.warnings():
             warnings.warn(warning, stacklevel=2)
-        return cls(core, device=target)
+        graph = cls(core, device=target)
+        graph._stored = core
+        return storage.offloaded(graph)
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str], *, device: Any = "cpu") -> Graph:
+        """A store as a paged graph, whose edges and fields are read as calls need them."""
+        return storage.open_graph(path, device)
 
     def _like(self, core: _core.Graph, device: Device | None = None) -> Graph:
         return Graph(
             core, self._index_dtype, self._family, self._order_is_open, device or self.device
         )
+
+    def _weights(self) -> Any:
+        return self._labels[2]
+
+    def _on(self, device: Device) -> Graph:
+        """The same graph, with its ids and fields."""
+        graph = self._like(self._core, device)
+        graph._labels, graph._names, graph._stored = self._labels, self._names, self._stored
+        return graph
+
+    def _call_site(self, **paging: Any) -> Site:
+        return self._site.with_pages(pages_for(**paging)) if self._site.pages else self._site
 
     def _tensor(self, array: _core.Array, requires_grad: bool = False) -> Tensor:
         return from_array(array.to(self.device.gpu), requires_grad)
@@ -233,8 +264,7 @@ class Graph:
             return self
         if self.is_distributed:
             raise ValueError("a placed graph cannot move; call to() before halo()")
-        graph = self._like(self._core, target)
-        graph._labels = self._labels
+        graph = self._on(target)
         if graph._family is NUMPY:  # which has no arrays on a GPU
             graph._family = native_family()
         return graph
@@ -242,8 +272,8 @@ class Graph:
     def transpose(self) -> Graph:
         """The same edges with their ends swapped. One edge field serves both graphs."""
         graph = self._like(self._core.transposed())
-        source_ids, ids, weights = self._labels
-        graph._labels = ids, source_ids, weights
+        source_ids, ids, weights = *self._labels[:2], self._weights()
+        graph._labels, graph._names = (ids, source_ids, weights), self._names
         graph._placed = self._placed and self._placed.transposed(graph._core)
         return graph
 
@@ -259,11 +289,14 @@ class Graph:
         It does not communicate. The first use in a runtime does, and all ranks must make it.
         """
         placement = GraphPlacement(mesh, ByDestination() if partition is None else partition, depth)
-        graph = self._like(self._core)
-        graph._labels, graph._placed = self._labels, Placed(placement, self._core, self.device)
+        graph = self._on(self.device)
+        graph._placed = self._placement(placement)
         if isinstance(partition, ByOwner):
             graph._placed.parts()  # it checks the owners
         return graph
+
+    def _placement(self, placement: GraphPlacement) -> Placed:
+        return Placed(placement, self._core, self.device)
 
     @classmethod
     def from_local_csr(cls, row_ptr: Any, col_idx: Any, *, num_src: int | None = None) -> Graph:
@@ -283,7 +316,7 @@ class Graph:
             None,
             device,
         )
-        edges = _core.Selection.of_range(first_edge, core.counts()[2], graph.num_edges)
+        edges = _core.Stretch.of(first_edge, core.counts()[2], graph.num_edges)
         runtime._shares[graph._placed] = Share(
             runtime, core, graph._counts, range(job.size), edges, device
         )
@@ -353,7 +386,7 @@ class Graph:
     @property
     def schema(self) -> GraphSchema:
         sources, destinations, _ = self._counts
-        kind = "explicit", "static", "materialized_csr"
+        kind = "explicit", "static", self._realization
         return GraphSchema(sources, destinations, *kind, self._index_dtype, True)
 
     @property
@@ -371,8 +404,10 @@ class Graph:
         return self._tensor(self._core.edge_ids())
 
     @property
-    def ids(self) -> Tensor:
-        """The id that each destination has in the graph's file, or else its number."""
+    def ids(self) -> Tensor | list[str]:
+        """The id or the name that each destination has in the graph's file, or else its number."""
+        if (names := self._names()) is not None:
+            return [name.decode(errors="surrogateescape") for name in names]
         ids = self._labels[1]
         if self._counts[1] and memoryview(ids)[-1] < 0:
             raise OverflowError("the graph has ids of 2^63 or more, which do not fit int64")
@@ -381,11 +416,29 @@ class Graph:
     def fields(
         self, role: Literal["src", "dst", "edge"], *, requires_grad: bool | None = None
     ) -> dict[str, Tensor]:
-        """The fields that came with the graph: a file's float64 weights, as the edges' "weight"."""
-        if role not in ("src", "dst", "edge"):
+        """A store's fields, still on disk, or a file's float64 weights as the edges' "weight"."""
+        if role not in ROLES:
             raise ValueError(f"role is {role!r}, but must be 'src', 'dst' or 'edge'")
-        weights = self._labels[2] if role == "edge" else None
-        return {} if weights is None else {"weight": self._tensor(weights, bool(requires_grad))}
+        return {
+            name: from_array(
+                array if array.on_disk else array.to(self.device.gpu), bool(requires_grad)
+            )
+            for of, name, array in self._field_arrays()
+            if of == role
+        }
+
+    def _field_arrays(self) -> list[tuple[str, str, _core.Array]]:
+        stored = _core.stored_fields(self._stored, self.device.gpu) if self._stored else []
+        weights = self._labels[2]
+        return stored or ([] if weights is None else [("edge", "weight", weights)])
+
+    def paged_page(self, begin: int, end: int) -> tuple[tuple[int, ...], tuple[int, ...], int]:
+        """The same as `paged_rows`, and the position of the first edge."""
+        raise TypeError("only a graph from tg.load or Graph.open has pages")
+
+    def paged_rows(self, begin: int, end: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The `row_ptr`, from 0, and the `col_idx` of some destinations of a paged graph."""
+        return self.paged_page(begin, end)[:2]
 
     def degree_bounds(self) -> tuple[int, int]:
         """The least and the greatest number of edges into a destination."""
@@ -436,7 +489,7 @@ class _SpreadGraph(Graph):
     def _refuse(self) -> Any:
         raise ValueError("this needs the whole graph, and from_local_csr gave no rank all of it")
 
-    _core = _labels = property(_refuse)
+    _core = _labels = _names = property(_refuse)
 
 
 def _as_bytes(arrays: Sequence[_core.Array | None]) -> list[bytes | None]:
@@ -450,6 +503,7 @@ def _unpickled(
     order_is_open: bool,
     placement: GraphPlacement | None = None,
     device: Device = dtypes.CPU,
+    names: list[bytes] | None = None,
 ) -> Graph:
     def array(data: bytes, letter: Any = "q") -> _core.Array:
         return _core.Array.view(memoryview(data).cast(letter))
@@ -458,5 +512,10 @@ def _unpickled(
     core = _core.Graph.from_coo(array(ends[0]), array(ends[1]), source_ids.shape[0], ids.shape[0])
     graph = Graph(core, dtype, None, order_is_open, device)
     graph._labels = source_ids, ids, None if labels[2] is None else array(labels[2], "d")
+    graph._names = lambda: names
     graph._placed = Placed(placement, core, device) if placement else None
     return graph
+
+
+# It builds on Graph, and the constructors on it.
+from tiga import storage  # noqa: E402

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from tiga import _eager, _trees, reducers
 from tiga._binding import Bindings, Roles, bound, checked_family, roles_of, split_parameters
+from tiga._execution import refuse_prepare
 from tiga._families import Family, find_family
 from tiga._function import Site
 from tiga.graph import Graph
@@ -20,6 +21,7 @@ from tiga.tracing.traced import Trace, Traced, Untraceable
 
 FieldMap = Mapping[str, Any]
 
+_PAGING = frozenset({"page_rows", "prefetch", "prefetch_depth"})
 _NO_PARAMETERS: tuple[dict[str, Any], ...] = ({}, {})
 
 
@@ -138,6 +140,7 @@ class MessagePassing(Kernel):
             return self._prepare(rows, roles, params)
 
     def _prepare(self, graph: Graph, roles: Roles, params: dict[str, Any]) -> Callable[[], Any]:
+        refuse_prepare()
         for name, value in roles[2].items():
             if getattr(value, "requires_grad", False):
                 raise ValueError(
@@ -150,7 +153,7 @@ class MessagePassing(Kernel):
             if port.space == "edges":
                 fixed[port.name] = traced.family.array(traced.values[slot]).copy()
                 traced.values[slot] = traced.family.wrap(fixed[port.name])
-        site, history = graph._site.prepared(fixed), self._history()
+        site, history = graph._call_site().prepared(fixed), self._history()
         site.plan(function)
         history.note(function, function.planned)
 
@@ -222,13 +225,16 @@ def _call(
 
 
 def _call_on(kernel: MessagePassing, graph: Graph, roles: Roles, params: dict[str, Any]) -> Any:
+    site = graph._site
+    if site.pages:
+        site = graph._call_site(**{name: params.pop(name) for name in _PAGING & params.keys()})
     try:
         traced = _trace(kernel, graph, roles, params)
     except Untraceable as error:
         return _call_eagerly(kernel, graph, roles, params, error, None)
     except _NodeUntraceable as error:
         return _call_eagerly(kernel, graph, roles, params, error.cause, error.aggregate)
-    return traced.run(graph._site, kernel._history())
+    return traced.run(site, kernel._history())
 
 
 def _call_eagerly(

@@ -1,8 +1,9 @@
-"""The GPUs of this process."""
+"""The GPUs of this process, and where its graphs are kept."""
 
 from __future__ import annotations
 
 from tiga import _core, dtypes
+from tiga.storage import auto_offload as auto_offload
 
 
 def _ordinal(device: object) -> int:

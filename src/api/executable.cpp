@@ -28,11 +28,17 @@ struct Executable::State {
       : runtime(std::move(owner)), graphs(std::move(given)) {
     runtime->collective([&] {
       runtime::Graphs prepared;
+      bool pages = false;
       for (const auto& [name, graph] : graphs) {
         if (graph.state()->runtime != runtime) {
           reject("the graph {} belongs to another runtime", excerpt(name));
         }
         prepared[name] = &graph.state()->prepared;
+        pages = pages || graph.is_paged();
+      }
+      if (options.pages.rows.value_or(1) < 1 || options.pages.ahead < 0 ||
+          options.pages.ahead > 64) {
+        reject("a page needs a row at least, and from 0 to 64 can be read ahead");
       }
       if (runtime->progress) {
         runtime->progress("preparing", 0, 0);
@@ -40,7 +46,7 @@ struct Executable::State {
       plan = std::make_unique<runtime::Plan>(
           runtime::Environment{runtime->comm, runtime->trace, runtime->progress, runtime->overlap},
           program.state()->compiled_for(executor_for(backend, *runtime, options.gpu),
-                                        runtime->comm.size()),
+                                        runtime->comm.size() > 1 || pages),
           prepared, options);
     });
   }

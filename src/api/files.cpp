@@ -9,7 +9,25 @@ namespace tiga {
 Tensor read_field(const Graph& graph, const std::string& name, DType dtype) {
   api::GraphState& state = *graph.state();
   return state.runtime->collective("load", [&] {
-    return storage::read_field(state.runtime->comm, state.prepared.local().sources, name, dtype);
+    return storage::as_floats(storage::read_field(state.runtime->comm,
+                                                  state.prepared.local().sources, state.names.get(),
+                                                  name),
+                              dtype);
+  });
+}
+
+std::optional<Tensor> stored_field(const Graph& graph, const std::string& name, DType dtype) {
+  api::GraphState& state = *graph.state();
+  return state.runtime->collective("load", [&]() -> std::optional<Tensor> {
+    for (const storage::StoredField& field : state.fields) {
+      if (field.role == storage::FieldRole::src && field.name == name && !field.is_complex) {
+        Tensor floats;
+        comm::agree(state.runtime->comm, [&] { floats = storage::as_floats(field.values, dtype); });
+        const partition::VertexSet& sources = state.prepared.local().sources;
+        return sources.from_id_order(floats);
+      }
+    }
+    return std::nullopt;
   });
 }
 
@@ -26,9 +44,10 @@ void write_results(const Graph& graph, const std::string& path,
     }
     auto on_host = results;
     for (auto& [name, tensor] : on_host) {
-      tensor = tensor.to({});
+      tensor = tensor.device().is_gpu() ? tensor.to({}) : tensor;
     }
-    storage::write_results(state.runtime->comm, state.prepared.local().destinations, path, on_host);
+    storage::write_results(state.runtime->comm, state.prepared.local().destinations,
+                           state.names.get(), path, on_host);
   });
 }
 

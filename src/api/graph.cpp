@@ -1,6 +1,7 @@
 #include "tiga/graph.hpp"
 
 #include "api/state.hpp"
+#include "base/disk.hpp"
 #include "partition/partitioner.hpp"
 #include "partition/relocation.hpp"
 #include "storage/graph_source.hpp"
@@ -13,15 +14,11 @@ Graph place(const std::shared_ptr<api::RuntimeState>& runtime, storage::LoadedGr
   if (runtime->progress) {
     runtime->progress("partitioning", 0, 0);
   }
-  comm::Communicator& comm = runtime->comm;
-  partition::LocalGraph local = partition::place(comm, std::move(loaded.graph), partition);
-  partition = partition::resolve(comm, local, partition, comm.size());
-  if (partition == Partition::locality && comm.size() > 1) {
-    const partition::Parts owners = partition::assign_parts(comm, local, partition, comm.size());
-    local = partition::relocate(comm, std::move(local), owners);
-  }
-  Graph graph = api::graph_of(runtime, std::move(local), std::move(loaded.origin));
-  graph.state()->partition = partition;
+  Graph graph = api::placed_by(partition, runtime,
+                               partition::place(runtime->comm, std::move(loaded.graph), partition),
+                               std::move(loaded.origin));
+  graph.state()->names =
+      loaded.names ? std::make_shared<storage::VertexNames>(*loaded.names) : nullptr;
   return graph;
 }
 
@@ -38,13 +35,17 @@ IndexArray checked_ids(std::span<const std::int64_t> ids, std::int64_t vertices,
   return copy;
 }
 
-DegreeSummary summarize(comm::Communicator& comm, const Array<std::int64_t>& degrees) {
-  constexpr std::int64_t no_vertex = std::numeric_limits<std::int64_t>::max();
-  const std::int64_t least = degrees.empty() ? no_vertex : std::ranges::min(degrees);
-  const std::int64_t most = degrees.empty() ? 0 : std::ranges::max(degrees);
-  DegreeSummary summary{
-      comm::all_reduce(comm, least, Fold::min), comm::all_reduce(comm, most, Fold::max),
-      comm::all_reduce<std::int64_t>(comm, std::ranges::count(degrees, 0), Fold::sum)};
+DegreeSummary summarize(comm::Communicator& comm, const Buffer& degrees) {
+  DegreeSummary own{std::numeric_limits<std::int64_t>::max()};
+  for_each_window(degrees, sizeof(std::int64_t), [&](std::int64_t, const Buffer& window) {
+    for (const std::int64_t degree : Array<std::int64_t>(window)) {
+      own = {std::min(own.least, degree), std::max(own.most, degree),
+             own.vertices_with_none + (degree == 0 ? 1 : 0)};
+    }
+  });
+  DegreeSummary summary{comm::all_reduce(comm, own.least, Fold::min),
+                        comm::all_reduce(comm, own.most, Fold::max),
+                        comm::all_reduce(comm, own.vertices_with_none, Fold::sum)};
   summary.least = std::min(summary.least, summary.most);
   return summary;
 }
@@ -57,6 +58,19 @@ Graph api::graph_of(const std::shared_ptr<RuntimeState>& runtime, partition::Loc
       GraphState{runtime, {runtime->comm, std::move(local)}, std::move(origin)}));
 }
 
+Graph api::placed_by(Partition partition, const std::shared_ptr<RuntimeState>& runtime,
+                     partition::LocalGraph local, GraphOrigin origin) {
+  comm::Communicator& comm = runtime->comm;
+  partition = partition::resolve(comm, local, partition, comm.size());
+  if (partition == Partition::locality && comm.size() > 1) {
+    const partition::Parts owners = partition::assign_parts(comm, local, partition, comm.size());
+    local = partition::relocate(comm, std::move(local), owners);
+  }
+  Graph graph = graph_of(runtime, std::move(local), std::move(origin));
+  graph.state()->partition = partition;
+  return graph;
+}
+
 Graph api::whole_graph(Runtime& runtime, graph::Csr csr) {
   comm::Communicator& comm = runtime.state()->comm;
   return runtime.state()->collective([&] {
@@ -67,6 +81,10 @@ Graph api::whole_graph(Runtime& runtime, graph::Csr csr) {
 Graph Graph::read(Runtime& runtime, const std::string& name, const ReadOptions& options) {
   api::RuntimeState& state = *runtime.state();
   return state.collective("load", [&] {
+    const bool is_store = storage::names_a_store(name);
+    if (comm::all_reduce<std::int32_t>(state.comm, is_store || state.budget, Fold::max) != 0) {
+      return api::read_through_store(runtime.state(), name, options);
+    }
     return place(runtime.state(), storage::load_graph({state.comm, options, state.progress}, name),
                  options.partition);
   });
@@ -116,7 +134,22 @@ std::span<const std::uint64_t> Graph::owned_ids() const {
 }
 
 std::int64_t Graph::owned_edges() const {
-  return state_->prepared.local().csr.edges();
+  return state_->prepared.local().edges();
+}
+
+bool Graph::is_paged() const {
+  return state_->prepared.local().stored.has_value();
+}
+
+bool Graph::has_names() const {
+  return state_->names != nullptr;
+}
+
+std::string Graph::id_text(std::uint64_t id) const {
+  if (has_names() && std::cmp_greater_equal(id, state_->names->size())) {
+    reject("the graph has no vertex {}", id);
+  }
+  return has_names() ? std::string((*state_->names)[id]) : std::to_string(id);
 }
 
 std::int64_t Graph::ghosts() const {
@@ -125,6 +158,9 @@ std::int64_t Graph::ghosts() const {
 
 std::optional<Tensor> Graph::weights() const {
   const std::optional<Array<double>>& weights = state_->prepared.local().weights;
+  if (state_->paged_weights) {
+    return Tensor(DType::float64, {owned_edges()}, *state_->paged_weights);
+  }
   if (!weights) {
     return std::nullopt;
   }
@@ -144,6 +180,9 @@ Split Graph::split(int parts, Partition partition) const {
   const partition::LocalGraph& local = state_->prepared.local();
   return state_->runtime->collective("split", [&] {
     comm::agree(comm, [&] {
+      if (local.stored) {
+        reject("a graph must fit in memory to be split, and this one is paged");
+      }
       if (&local.destinations.in_id_order() != &local.destinations) {
         reject("a graph that is placed by locality cannot be split again");
       }

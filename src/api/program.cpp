@@ -8,8 +8,8 @@
 namespace tiga {
 
 std::shared_ptr<runtime::Compilation>
-api::ProgramState::compiled_for(const runtime::Executor& executor, int ranks) {
-  const bool spread = ranks > 1 && ir::contains(code.body, ir::OpKind::transpose);
+api::ProgramState::compiled_for(const runtime::Executor& executor, bool in_parts) {
+  const bool spread = in_parts && ir::contains(code.body, ir::OpKind::transpose);
   const std::scoped_lock lock(mutex);
   std::shared_ptr<runtime::Compilation>& compilation = compilations[{&executor, spread}];
   if (!compilation) {

@@ -39,6 +39,12 @@ api::RuntimeState::RuntimeState(std::unique_ptr<comm::Communicator> job,
       progress(options.progress) {
   comm.share_memory(options.shared_memory && variable("TIGA_SHARED_MEMORY") != "0");
   threads = options.threads > 0 ? options.threads : threads;
+  if (options.memory) {
+    constexpr std::size_t unlimited = Budget::unlimited;
+    budget = std::make_shared<Budget>(
+        Budget::ByTier{*options.memory, unlimited, unlimited, unlimited}, options.scratch_folder);
+    budget->overflows = true;
+  }
   // The ranks have just met, so their timelines start together.
   if (options.trace) {
     trace.start();

@@ -66,11 +66,30 @@ std::size_t File::read(std::span<char> bytes, std::optional<std::int64_t> offset
   return done;
 }
 
-void File::write(std::string_view bytes) const {
-  while (!bytes.empty()) {
-    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+void File::sync() const {
+  if (fsync(descriptor_) != 0) {
+    cannot_write(path_, errno);
+  }
+}
+
+void sync_folder(const std::string& path) {
+  File(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), path).sync();
+}
+
+std::string hidden_sibling(const std::string& path) {
+  std::random_device random;
+  return std::filesystem::path(path).parent_path() /
+         fmt::format(".tiga-{:08x}{:08x}", random(), random());
+}
+
+void File::write(std::string_view bytes, std::optional<std::int64_t> offset) const {
+  for (std::size_t done = 0; done < bytes.size();) {
+    const std::string_view rest = bytes.substr(done);
+    const ssize_t count =
+        offset ? pwrite(descriptor_, rest.data(), rest.size(), *offset + static_cast<off_t>(done))
+               : ::write(descriptor_, rest.data(), rest.size());
     if (count >= 0) {
-      bytes.remove_prefix(count);
+      done += count;
     } else if (errno != EINTR) {
       cannot_write(path_, errno);
     }
@@ -95,9 +114,8 @@ int AtomicFile::open_draft(const std::string& path) {
     if (!target.has_filename()) {
       unwritable(path, EISDIR);
     }
-    std::random_device random;
     destination_ = target;
-    draft_ = target.parent_path() / fmt::format(".tiga-{:08x}{:08x}", random(), random());
+    draft_ = hidden_sibling(target);
     descriptor = open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                       exists ? status.st_mode & 0777 : 0666);
   }
@@ -130,7 +148,13 @@ void AtomicFile::write(std::string_view bytes) const {
 }
 
 void AtomicFile::sync() const {
-  if (!draft_.empty() && fsync(file_.descriptor()) != 0) {
+  if (!draft_.empty()) {
+    file_.sync();
+  }
+}
+
+void AtomicFile::commit_new() {
+  if (link(draft_.c_str(), destination_.c_str()) != 0) {
     cannot_write(file_.path(), errno);
   }
 }

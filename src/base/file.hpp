@@ -28,7 +28,10 @@ public:
   /// it read, which is fewer only at the end of the file.
   std::size_t read(std::span<char> bytes, std::optional<std::int64_t> offset = {}) const;
 
-  void write(std::string_view bytes) const;
+  void write(std::string_view bytes, std::optional<std::int64_t> offset = {}) const;
+
+  /// Waits until the content is on disk.
+  void sync() const;
 
 private:
   int descriptor_;
@@ -59,6 +62,9 @@ public:
   /// Gives the file its name. Call sync() first unless readers verify the content themselves.
   void commit();
 
+  /// The same, but it throws if a file has that name by now.
+  void commit_new();
+
 private:
   int open_draft(const std::string& path);
 
@@ -66,5 +72,11 @@ private:
   std::string draft_;
   File file_;
 };
+
+/// A name beside `path` for a draft of it.
+std::string hidden_sibling(const std::string& path);
+
+/// Waits until the names in a folder are on disk.
+void sync_folder(const std::string& path);
 
 } // namespace tiga

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "base/fail.hpp"
+#include "base/rows.hpp"
 
 namespace tiga {
 
@@ -19,12 +20,21 @@ Tensor::Tensor(DType dtype, Shape shape, Buffer buffer)
   }
 }
 
+Tensor Tensor::rows(std::int64_t first, std::int64_t count) const {
+  if (shape_.empty() || first < 0 || count < 0 || count > shape_[0] - first) {
+    reject("a tensor of shape {} has no {} rows from {}", shape_, count, first);
+  }
+  const std::size_t bytes = row_bytes_of(*this);
+  return with_rows(*this, count, buffer_.slice(first * bytes, count * bytes));
+}
+
 void Tensor::require_dtype(DType dtype) const {
   if (dtype != dtype_) {
     reject("a {} tensor cannot be viewed as {}", name_of(dtype_), name_of(dtype));
   }
-  if (device().is_gpu()) {
-    reject("the tensor is on a GPU; copy it to the host with to({{}}) to read it");
+  if (device() != Device()) {
+    reject("the tensor is on {}; copy it to the host with to({{}}) to read it",
+           device().is_gpu() ? "a GPU" : "disk");
   }
 }
 

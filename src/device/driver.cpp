@@ -9,7 +9,8 @@
 namespace tiga {
 
 std::string name_of(Device device) {
-  return fmt::format("{}:{}", device.is_gpu() ? "cuda" : "cpu", device.ordinal);
+  return device.is_disk() ? "disk"
+                          : fmt::format("{}:{}", device.is_gpu() ? "cuda" : "cpu", device.ordinal);
 }
 
 namespace device {

@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/disk.hpp"
 #include "base/fail.hpp"
 #include "base/recycling.hpp"
 #include "base/rows.hpp"
@@ -62,26 +63,7 @@ Buffer on_gpu(Device device, std::size_t size) {
   return {shared_with(device, scope->stream(), scope->allocator()(size)), size, device};
 }
 
-} // namespace
-
-Buffer lasting_buffer(Device device, std::size_t size) {
-  return device.is_gpu() ? on_gpu(device, size) : touched_buffer(size);
-}
-
-Buffer passing_buffer(Device device, std::size_t size) {
-  return device.is_gpu() ? on_gpu(device, size) : recycled_buffer(size);
-}
-
-Buffer zeros(Device device, std::size_t size) {
-  Buffer buffer = lasting_buffer(device, size);
-  if (device.is_gpu() && size > 0) {
-    const Context context(device);
-    check(driver().set_bytes(buffer.data(), 0, size, context.stream()), "clear GPU memory");
-  }
-  return buffer;
-}
-
-Buffer pinned_buffer(Device device, std::size_t size) {
+Buffer pin(Device device, std::size_t size) {
   const Context context(device);
   std::byte* memory = nullptr;
   check(driver().allocate_pinned(&memory, size + 1, 0), fmt::format("pin {} bytes", size));
@@ -94,6 +76,61 @@ Buffer pinned_buffer(Device device, std::size_t size) {
   return {{memory, unpin}, size};
 }
 
+/// One of the two is on disk.
+void copy_by_windows(const Buffer& to, const Buffer& from) {
+  if (to.device() == Device()) {
+    return read_bytes({to.data(), to.size()}, from);
+  }
+  if (from.device() == Device()) {
+    return write_bytes(to, {from.data(), to.size()});
+  }
+  const Buffer window = Buffer::allocate(std::min(window_bytes(), to.size()));
+  for (std::size_t offset = 0; offset < to.size(); offset += window.size()) {
+    const Buffer part = window.slice(0, std::min(window.size(), to.size() - offset));
+    copy(part, from.slice(offset, part.size()));
+    finish(from.device());
+    copy(to.slice(offset, part.size()), part);
+  }
+}
+
+} // namespace
+
+Buffer lasting_buffer(Device device, std::size_t size) {
+  if (device.is_disk()) {
+    return scratch_buffer(size);
+  }
+  return charged(tier_of(device), size,
+                 [&] { return device.is_gpu() ? on_gpu(device, size) : touched_buffer(size); });
+}
+
+Buffer passing_buffer(Device device, std::size_t size) {
+  if (device != Device()) {
+    return lasting_buffer(device, size);
+  }
+  // Memory that waits to be used again would lie outside a limit.
+  return charged(Tier::ram, size, [&] {
+    return limit_of(Tier::ram) == Budget::unlimited ? recycled_buffer(size)
+                                                    : Buffer::allocate(size);
+  });
+}
+
+Buffer pageable_buffer(Device device, std::size_t size) {
+  return passing_buffer(overflows(tier_of(device), size) ? Device::disk() : device, size);
+}
+
+Buffer zeros(Device device, std::size_t size) {
+  Buffer buffer = lasting_buffer(device, size);
+  if (device.is_gpu() && size > 0) {
+    const Context context(device);
+    check(driver().set_bytes(buffer.data(), 0, size, context.stream()), "clear GPU memory");
+  }
+  return buffer;
+}
+
+Buffer pinned_buffer(Device device, std::size_t size) {
+  return charged(Tier::pinned, size, [&] { return pin(device, size); });
+}
+
 std::shared_ptr<std::byte> shared_with(Device device, void* stream,
                                        const std::shared_ptr<std::byte>& memory) {
   meet(device, stream);
@@ -103,6 +140,9 @@ std::shared_ptr<std::byte> shared_with(Device device, void* stream,
 }
 
 void copy(const Buffer& to, const Buffer& from) {
+  if (to.device().is_disk() || from.device().is_disk()) {
+    return copy_by_windows(to, from);
+  }
   const bool from_gpu = from.device().is_gpu();
   const bool to_gpu = to.device().is_gpu();
   if (to.size() == 0 || (!from_gpu && !to_gpu)) {
@@ -146,7 +186,7 @@ Buffer Buffer::to(Device device) const {
   Buffer copy = device::passing_buffer(device, size_);
   // A number travels in the stream itself. Anything longer may be pinned by its owner, and so
   // would still be read after this returns.
-  if (device.is_gpu() && size_ <= sizeof(double)) {
+  if (device.is_gpu() && device_ == Device() && size_ <= sizeof(double)) {
     device::put_bytes(copy, data());
   } else {
     device::copy(copy, *this);

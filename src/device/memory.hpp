@@ -1,7 +1,7 @@
 #pragma once
 
-// Buffers on the host or on a GPU. Work on a GPU is queued on this thread's stream, and a buffer
-// can be dropped as soon as its last use is queued.
+// Buffers on any device, counted in this thread's budget. Work on a GPU is queued on this thread's
+// stream, and a buffer can be dropped as soon as its last use is queued.
 
 #include "tiga/buffer.hpp"
 
@@ -12,6 +12,9 @@ Buffer lasting_buffer(Device device, std::size_t size);
 
 /// For what is allocated anew in each run.
 Buffer passing_buffer(Device device, std::size_t size);
+
+/// The same, but on disk if it overflows the budget.
+Buffer pageable_buffer(Device device, std::size_t size);
 
 Buffer zeros(Device device, std::size_t size);
 

@@ -3,6 +3,7 @@
 #include <bit>
 #include <map>
 
+#include "base/disk.hpp"
 #include "base/fail.hpp"
 #include "base/numbers.hpp"
 #include "base/rows.hpp"
@@ -130,6 +131,10 @@ void gather_rows(const Buffer& to, const Buffer& from, const IndexArray& rows,
     copy(to, from);
   } else if (to.device().is_gpu()) {
     move_rows(to, from, rows, false, row_bytes);
+  } else if (from.device().is_disk()) {
+    visit_rows(from, rows, row_bytes, false, [&](std::int64_t position, std::byte* row) {
+      std::copy_n(row, row_bytes, to.data() + (position * row_bytes));
+    });
   } else {
     tiga::gather_rows(to.data(), from.data(), rows, row_bytes);
   }
@@ -141,6 +146,10 @@ void scatter_rows(const Buffer& to, const Buffer& from, const IndexArray& rows,
     copy(to.slice(0, from.size()), from);
   } else if (to.device().is_gpu()) {
     move_rows(to, from, rows, true, row_bytes);
+  } else if (to.device().is_disk()) {
+    visit_rows(to, rows, row_bytes, true, [&](std::int64_t position, std::byte* row) {
+      std::copy_n(from.data() + (position * row_bytes), row_bytes, row);
+    });
   } else {
     tiga::scatter_rows(to.data(), from.data(), rows, row_bytes);
   }
@@ -158,6 +167,12 @@ void fold_elements(Fold fold, DType dtype, const Buffer& to, const Buffer& left,
 
 void fold_rows(Fold fold, DType dtype, const Buffer& to, const Buffer& from, const IndexArray& rows,
                std::int64_t width) {
+  if (to.device().is_disk()) {
+    const std::size_t bytes = width * size_of(dtype);
+    return visit_rows(to, rows, bytes, true, [&](std::int64_t position, std::byte* row) {
+      tiga::fold_elements(fold, dtype, row, row, from.data() + (position * bytes), width);
+    });
+  }
   if (!to.device().is_gpu()) {
     return tiga::fold_rows(fold, dtype, to.data(), from.data(), rows, width);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
-// base/rows.hpp for buffers on any device. The buffers and the rows of a call are on one.
+// base/rows.hpp for buffers on any device. The buffers and the rows of a call are on one, but that
+// the buffer which `rows` index may be on disk if the rest is on the host.
 
 #include "base/array.hpp"
 #include "tiga/dtype.hpp"

@@ -1,6 +1,38 @@
 #include "graph/edge_list.hpp"
 
+#include "base/disk.hpp"
+
 namespace tiga::graph {
+namespace {
+
+EdgeBatch with_buffers(const EdgeBatch& batch, FunctionRef<Buffer(const Buffer&)> move) {
+  return {{move(batch.sources.buffer()), batch.sources.width()},
+          {move(batch.destinations.buffer()), batch.destinations.width()},
+          Array<double>(move(batch.weights.buffer()))};
+}
+
+} // namespace
+
+EdgeBatch EdgeBatch::slice(std::int64_t first, std::int64_t count) const {
+  return {sources.slice(first, count), destinations.slice(first, count),
+          weights.empty() ? weights : weights.slice(first, count)};
+}
+
+EdgeBatch EdgeBatch::on_host() const {
+  return with_buffers(*this, [](const Buffer& buffer) { return buffer.to({}); });
+}
+
+EdgeBatch Spool::put(const EdgeBatch& batch) {
+  return with_buffers(batch, [&](const Buffer& buffer) {
+    if (room_.size() <= buffer.size()) {
+      room_ = scratch_buffer(std::size_t{1} << 40); // which takes only what is written
+    }
+    Buffer place = room_.slice(0, buffer.size());
+    room_ = room_.slice(place.size(), room_.size() - place.size());
+    write_bytes(place, {buffer.data(), buffer.size()});
+    return place;
+  });
+}
 
 std::int64_t EdgeList::size() const {
   std::int64_t edges = 0;

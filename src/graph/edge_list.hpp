@@ -13,6 +13,19 @@ struct EdgeBatch {
   Array<double> weights; ///< Empty in a list without weights.
 
   std::int64_t size() const { return sources.size(); }
+  EdgeBatch slice(std::int64_t first, std::int64_t count) const;
+
+  /// Itself, or a copy if it is on disk.
+  EdgeBatch on_host() const;
+};
+
+/// Moves batches to a scratch file, which lasts as long as they do.
+class Spool {
+public:
+  EdgeBatch put(const EdgeBatch& batch);
+
+private:
+  Buffer room_;
 };
 
 /// One rank's share of a graph's edges. Every rank has the same number of batches, and the graph's

@@ -4,6 +4,7 @@
 #include <bit>
 #include <random>
 
+#include "base/budget.hpp"
 #include "base/fail.hpp"
 #include "base/hash.hpp"
 #include "base/parallel.hpp"
@@ -170,6 +171,35 @@ void IdIndex::find_all(const IndexArray& ids, std::uint32_t* positions) const {
       positions[index] = word.ids_before + std::popcount(word.bits & below);
     }
   });
+}
+
+Array<std::uint64_t> distinct_ids(const std::vector<IndexArray>& columns) {
+  if (columns.empty() || !columns[0].buffer().device().is_disk()) {
+    return IdIndex(columns).ids();
+  }
+  Array<std::uint64_t> known;
+  const auto require_room = [&] {
+    require_budget(2 * known.buffer().size(), fmt::format("sorting {} ids", known.size()));
+  };
+  for (auto next = columns.begin(); next != columns.end();) {
+    constexpr std::size_t most_bytes_per_id = 128; // of an index and its ids
+    const std::size_t room =
+        room_in(Tier::ram) - std::min(room_in(Tier::ram), 2 * known.buffer().size());
+    std::vector<IndexArray> some;
+    for (std::size_t ids = 0; next != columns.end() && ids <= room / most_bytes_per_id;
+         ids += next++->size()) {
+      some.emplace_back(next->buffer().to({}), next->width());
+    }
+    const Array<std::uint64_t> more = IdIndex(std::exchange(some, {})).ids();
+    const Array<std::uint64_t> both(known.size() + more.size());
+    known = both.slice(0, std::ranges::set_union(known, more, both.begin()).out - both.begin());
+    if (known.size() > 1 << 22) { // a smaller graph goes on, to be told all that it needs
+      require_room();
+    }
+  }
+  require_room();
+  check_local_vertices(known.size());
+  return known;
 }
 
 } // namespace tiga::graph

@@ -12,6 +12,9 @@ inline constexpr std::int64_t max_local_vertices = std::numeric_limits<std::int3
 /// Throws an input error if one rank would have `count` vertices and cannot.
 void check_local_vertices(std::int64_t count);
 
+/// In ascending order. Columns on disk are taken a few at a time, within the budget.
+Array<std::uint64_t> distinct_ids(const std::vector<IndexArray>& columns);
+
 /// The distinct ids of some columns, and the position of each among them in ascending order.
 /// It is a bitmap where the ids are dense enough, and a hash table where they are not.
 class IdIndex {

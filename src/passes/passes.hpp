@@ -39,4 +39,14 @@ Derivative differentiate(const ir::Program& original, const std::vector<std::siz
 /// The passes that come before compiling, in order. Only maps and applies compute afterwards.
 ir::Program optimize(ir::Program program);
 
+/// An apply in three steps, for a row whose edges come a part at a time. The program's body has
+/// the apply for the first part, that for each later one, and perhaps a map that finishes the row.
+/// The applies end in bare states, and the second starts from the values `carried`.
+struct Continued {
+  ir::Program program;
+  ir::ValueIds carried;
+};
+
+Continued continued(ir::Program program, ir::Op apply);
+
 } // namespace tiga::passes

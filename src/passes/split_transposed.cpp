@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <set>
 
+#include <span>
+
 #include "base/fail.hpp"
 #include "ir/verifier.hpp"
 #include "passes/passes.hpp"
@@ -28,7 +30,8 @@ public:
       }
       std::optional<Op> rest;
       if (op.kind == OpKind::apply && transposed_.contains(op.operands[0])) {
-        rest = split(op);
+        require_mergeable(op);
+        rest = has_bare_states(op) ? std::nullopt : split(op);
       }
       region.ops.push_back(std::move(op));
       if (rest) {
@@ -37,7 +40,6 @@ public:
     }
   }
 
-private:
   static bool passes_on(const ir::Region& region) { return region.yielded == region.arguments; }
 
   ir::Region passing_on(const ValueIds& like) {
@@ -48,21 +50,30 @@ private:
     return {values, {}, values};
   }
 
-  /// Leaves `apply` with its states as results, and returns the map that finishes them.
-  std::optional<Op> split(Op& apply) {
+  static void require_mergeable(const Op& apply) {
     if (apply.attributes.scan() || !ir::partwise_folds(apply.region(ApplyRegion::combine))) {
-      reject("{}: on several ranks, a reducer over a transposed relation must add, or take the "
+      reject("{}: on several ranks or pages, a reducer over a transposed relation must add, or "
+             "take the "
              "minimum or the maximum of, each part of its state",
              ir::describe(apply));
     }
+  }
+
+  static bool has_bare_states(const Op& apply) {
+    const ir::Region& finalize = apply.region(ApplyRegion::finalize);
+    const ir::Region& node = apply.region(ApplyRegion::node);
+    return passes_on(finalize) && passes_on(node) && node.ops.empty() &&
+           apply.attributes.texts("row_outputs") ==
+               std::vector(finalize.arguments.size(), std::string(ir::kept_output));
+  }
+
+  /// Leaves `apply` with its states as results, and returns the map that finishes them.
+  std::optional<Op> split(Op& apply) {
     ir::Region finalize = apply.region(ApplyRegion::finalize);
     const ir::Region node = apply.region(ApplyRegion::node);
     const std::vector<std::string> outputs = apply.attributes.texts("row_outputs");
     const std::vector<std::string> all_kept(finalize.arguments.size(),
                                             std::string(ir::kept_output));
-    if (passes_on(finalize) && passes_on(node) && outputs == all_kept && node.ops.empty()) {
-      return std::nullopt;
-    }
     const std::string space = ir::row_space(program_, apply);
     const auto first_output = apply.results.end() - std::ssize(outputs);
     Op map{.kind = OpKind::map,
@@ -103,6 +114,7 @@ private:
     return outputs.empty() ? std::nullopt : std::optional(std::move(map));
   }
 
+private:
   ir::Program& program_;
   std::set<ValueId> transposed_;
 };
@@ -113,6 +125,29 @@ ir::Program split_transposed(ir::Program program) {
   Splitter(program).run(program.body);
   ir::verify(program);
   return program;
+}
+
+Continued continued(ir::Program program, Op apply) {
+  const std::optional<Op> finish = Splitter(program).split(apply);
+  Continued steps;
+  Op later = apply;
+  // Then nothing starts from the identity but the row as a whole.
+  later.attributes.entries["order"] = std::string(ir::name_of(Order::strict));
+  ir::Region& start = later.regions[static_cast<std::size_t>(ApplyRegion::identity)];
+  const auto parts = std::ssize(start.yielded);
+  start = {};
+  for (const ValueId state : std::span(apply.results).last(parts)) {
+    const ir::TensorType type = program.tensor(state);
+    start.ops.push_back({.kind = OpKind::at_row,
+                         .operands = {steps.carried.emplace_back(program.add_value(type))},
+                         .results = {start.yielded.emplace_back(program.add_value(type.item()))}});
+  }
+  program.body.ops = {apply, later};
+  if (finish) {
+    program.body.ops.push_back(*finish);
+  }
+  steps.program = std::move(program);
+  return steps;
 }
 
 } // namespace tiga::passes

@@ -9,14 +9,16 @@ namespace tiga::runtime {
 struct KernelRequest {
   const ir::Op* op;
   std::int64_t rows;
-  const graph::Layout* layout; ///< Null unless the operation is an apply.
+  const graph::Layout* layout; ///< Null unless the operation is an apply over a graph in memory.
   graph::LayoutTraits traits;
+
+  bool is_paged() const { return op->kind == ir::OpKind::apply && layout == nullptr; }
 };
 
 /// What an executor has made of a program. It knows no graph, so a new one only needs planning.
 class Compilation {
 public:
-  /// It serves one rank, or any number if it is made to be `spread`.
+  /// It serves one rank with its graphs in memory, unless it is made to be `spread`.
   Compilation(const Executor& executor, const ir::Program& program, bool spread);
 
   const Executor& executor() const { return executor_; }

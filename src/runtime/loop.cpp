@@ -30,10 +30,10 @@ void Loop::report(const Environment& environment, std::int64_t done, std::int64_
   }
 }
 
-/// An inner loop and a staged message both need the host in each step.
+/// An inner loop, a page and a staged message all need the host in each step.
 bool Loop::can_run_ahead(const comm::Communicator& comm) const {
   const auto is_loop = [](const Task& task) { return task.kind == TaskKind::loop; };
-  return live->device().is_gpu() && (comm.size() == 1 || comm.transport().gpu()) &&
+  return live->device().is_gpu() && !is_paged && (comm.size() == 1 || comm.transport().gpu()) &&
          std::ranges::none_of(condition, is_loop) && std::ranges::none_of(body, is_loop);
 }
 

@@ -16,6 +16,7 @@ struct Loop {
   const Buffer* steps;
   const Buffer* live; ///< A boolean for the loop's own use.
   bool reports;
+  bool is_paged;
 
   /// Collective.
   void run(const Environment& environment, Scheduler& scheduler) const;

@@ -24,10 +24,12 @@ Plan::Plan(const Environment& environment, std::shared_ptr<Compilation> compilat
   const double began = now();
   const std::vector<KernelRequest> requests = Planner(*this, options).plan(graphs);
   const double planned = now();
-  const std::vector<const Routine*> routines = compilation_->routines(requests);
+  routines_ = compilation_->routines(requests);
   for (std::size_t index = 0; index < requests.size(); ++index) {
-    kernels_.push_back(routines[index]->bind(requests[index].rows, requests[index].layout));
-    describe(requests[index], *routines[index]);
+    const KernelRequest& request = requests[index];
+    kernels_.push_back(request.is_paged() ? nullptr
+                                          : routines_[index]->bind(request.rows, request.layout));
+    describe(request, *routines_[index]);
   }
   description_.program = [kept = compilation_] { return ir::print(kept->program()); };
   // Otherwise a rank that is ready sooner would count its wait for the others as computing.
@@ -44,7 +46,7 @@ void Plan::describe(const KernelRequest& request, const Routine& routine) {
   Schedule& schedule = description_.kernels.emplace_back();
   schedule.operation = ir::name_of(op);
   schedule.source_line = fmt::format("{}:{}", op.location.file, op.location.line);
-  schedule.traversal = "map";
+  schedule.traversal = request.is_paged() ? "pages" : "map";
   schedule.rows = request.rows;
   schedule.code = [kept = compilation_, &routine](CodeKind kind) { return routine.code(kind); };
   if (request.layout != nullptr) {
@@ -78,8 +80,9 @@ void Plan::bind(const Port& port, const std::optional<Tensor>& given) const {
     return;
   }
   const Device device = executor().device();
-  *port.buffer = given->buffer().to(device);
-  if (device.is_gpu() && !is_aligned(*port.buffer, port.alignment)) {
+  const bool stays = port.is_pageable && given->device().is_disk();
+  *port.buffer = stays ? given->buffer() : given->buffer().to(device);
+  if (port.buffer->device().is_gpu() && !is_aligned(*port.buffer, port.alignment)) {
     const Buffer aligned = device::passing_buffer(device, port.buffer->size());
     device::copy(aligned, *port.buffer);
     *port.buffer = aligned;

@@ -50,6 +50,7 @@ private:
     Buffer* buffer;
     bool needed = true;
     std::size_t alignment = 1; ///< What a GPU's kernels assume of its address.
+    bool is_pageable = false;  ///< Whether its users can take it from disk.
   };
 
   void check(std::string_view role, const Port& port, const Tensor& given) const;
@@ -61,7 +62,8 @@ private:
   std::shared_ptr<Compilation> compilation_;
   Scheduler scheduler_;
   std::deque<Buffer> buffers_; // tasks hold pointers to these, and loops swap their contents
-  std::vector<std::unique_ptr<Kernel>> kernels_;
+  std::vector<const Routine*> routines_;
+  std::vector<std::unique_ptr<Kernel>> kernels_; // null for one that is bound for each page
   std::vector<Buffer*> transients_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;

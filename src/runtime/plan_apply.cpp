@@ -3,6 +3,7 @@
 #include "base/fail.hpp"
 #include "base/hash.hpp"
 #include "device/rows.hpp"
+#include "runtime/paged_apply.hpp"
 #include "runtime/planner.hpp"
 
 namespace tiga::runtime {
@@ -79,19 +80,21 @@ KernelRequest Planner::request_for(const ir::Op& apply, Layouts& layouts) {
           {layout.kind, layout.mixes_ghosts, id_bytes, repeated}};
 }
 
+std::uint64_t Planner::signature_of(const ir::Op& apply) const {
+  return mix(mix(plan_.compilation_->signature(), apply.id),
+             relations_.at(apply.operands[0]).graph->key());
+}
+
 /// The rows of the `fields` have the types of the values that they are `like`.
 Planner::Flight Planner::send_halo(const ir::Op& op, const partition::HaloMap& map,
                                    HaloExchange::Direction direction,
                                    std::vector<const Buffer*> fields, const ir::ValueIds& like) {
-  const BoundRelation& relation = relations_.at(op.operands[0]);
   std::vector<std::size_t> row_bytes;
   for (const ir::ValueId value : like) {
     row_bytes.push_back(program_.tensor(value).item_bytes());
   }
-  const std::uint64_t signature =
-      mix(mix(plan_.compilation_->signature(), op.id), relation.graph->key());
   const auto halo =
-      std::make_shared<HaloExchange>(comm_, map, direction, row_bytes, signature, device_);
+      std::make_shared<HaloExchange>(comm_, map, direction, row_bytes, signature_of(op), device_);
   const std::size_t pack =
       add_task({TaskKind::pack, [halo, fields = std::move(fields)] { halo->pack(fields); }});
   const auto start = [halo, &sent = plan_.statistics_.halo_bytes] {
@@ -138,8 +141,27 @@ std::size_t Planner::add_interior(std::function<void()> launch, const Flight& be
   return add_task(std::move(task), note);
 }
 
+void Planner::plan_paged_apply(const ir::Op& op, const graph::StoredRows& stored) {
+  const BoundRelation& relation = relations_.at(op.operands[0]);
+  const std::shared_ptr<Call> call =
+      make_call({&op, rows_of(ir::row_space(program_, op)).count, nullptr,
+                 PagedApply::traits_for(op, relation.transposed)});
+  const auto apply = std::make_shared<PagedApply>(
+      PagedApply::Place{plan_.environment_, executor_, program_, relation.graph->local(), stored,
+                        relation.transposed, options_.pages, signature_of(op)},
+      op, Arrays{call->inputs, call->results});
+  add_task({TaskKind::pages,
+            [&plan = plan_, apply, kernel = call->kernel] {
+              apply->run(*plan.routines_[kernel], plan.statistics_);
+            }},
+           relation.transposed ? "transposed" : "");
+}
+
 void Planner::plan_apply(const ir::Op& op) {
   const BoundRelation& relation = relations_.at(op.operands[0]);
+  if (const std::optional<graph::StoredRows>& stored = relation.graph->local().stored) {
+    return plan_paged_apply(op, *stored);
+  }
   if (relation.transposed && comm_.size() > 1) {
     return plan_apply_across_ranks(op);
   }

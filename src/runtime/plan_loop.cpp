@@ -63,7 +63,10 @@ void Planner::plan_loop(const ir::Op& op) {
             .goes_on = goes_on,
             .steps = steps,
             .live = new_buffer(sizeof(bool)),
-            .reports = open_.size() == 1 && plan_.environment_.progress};
+            .reports = open_.size() == 1 && plan_.environment_.progress,
+            .is_paged = std::ranges::any_of(relations_, [](const auto& bound) {
+              return bound.second.graph->local().stored.has_value();
+            })};
   add_task({TaskKind::loop, [&plan = plan_, loop = std::move(loop)] {
               loop.run(plan.environment_, plan.scheduler_);
             }});

@@ -26,11 +26,11 @@ void Planner::bind_relations(const Graphs& graphs) {
     const ValueId value = program_.body.arguments[input];
     if (const auto* type = std::get_if<ir::RelationType>(&program_.types[value])) {
       PreparedGraph* graph = graphs.at(program_.input_names[input]);
-      const graph::Csr& csr = graph->local().csr;
+      const partition::LocalGraph& local = graph->local();
       relations_[value] = {graph};
-      declare_space(type->sources, csr.owned_sources);
-      declare_space(type->destinations, csr.rows());
-      declare_space(type->edges, csr.edges());
+      declare_space(type->sources, local.owned_sources());
+      declare_space(type->destinations, local.rows());
+      declare_space(type->edges, local.edges());
     }
   }
   ir::walk(program_.body, [&](const ir::Op& op) {

@@ -1,9 +1,11 @@
 #include "runtime/planner.hpp"
 
+#include "base/budget.hpp"
 #include "base/fail.hpp"
 #include "device/memory.hpp"
 #include "device/rows.hpp"
 #include "kernels/loop_ir.hpp"
+#include "runtime/paging.hpp"
 
 namespace tiga::runtime {
 namespace {
@@ -49,6 +51,8 @@ std::vector<KernelRequest> Planner::plan(const Graphs& graphs) {
   comm::require_same(comm_, "the program or the kind of device",
                      fmt::format("{} {}", plan_.compilation_->signature(), device_.is_gpu()));
   comm::agree(comm_, [&] { check_graphs(program_, graphs); });
+  const auto is_paged = [](const auto& named) { return named.second->local().stored.has_value(); };
+  pages_ = graphs.empty() ? !loops_ : std::ranges::all_of(graphs, is_paged);
   bind_relations(graphs);
   choose_node_orders();
   for (const auto& [name, tensor] : options_.fixed) {
@@ -76,27 +80,33 @@ std::size_t Planner::bytes_of(ValueId value) const {
   return element_count({rows_of(type.space).count, type.item_size()}) * size_of(type.dtype);
 }
 
-Buffer* Planner::new_buffer(std::size_t bytes) {
-  return &plan_.buffers_.emplace_back(device::lasting_buffer(device_, bytes));
+bool Planner::is_pageable(ValueId value) const {
+  return pages_ && program_.tensor(value).has_rows();
 }
 
-Buffer* Planner::new_transient(std::size_t bytes) {
+Buffer* Planner::new_buffer(std::size_t bytes, bool pageable) {
+  const bool to_disk = pageable && overflows(tier_of(device_), bytes);
+  return &plan_.buffers_.emplace_back(
+      device::lasting_buffer(to_disk ? Device::disk() : device_, bytes));
+}
+
+Buffer* Planner::new_transient(std::size_t bytes, bool pageable) {
   Buffer* buffer = plan_.transients_.emplace_back(&plan_.buffers_.emplace_back());
-  unallocated_.push_back({buffer, bytes});
+  unallocated_.push_back({buffer, bytes, pageable});
   return buffer;
 }
 
-Buffer* Planner::new_scratch(std::size_t bytes) {
-  return loops_ ? new_buffer(bytes) : new_transient(bytes);
+Buffer* Planner::new_scratch(std::size_t bytes, bool pageable) {
+  return loops_ ? new_buffer(bytes, pageable) : new_transient(bytes, pageable);
 }
 
 Buffer* Planner::new_home(ValueId value) {
-  homes_[value] = {new_scratch(bytes_of(value)), open_.size() - 1, true};
+  homes_[value] = {new_scratch(bytes_of(value), is_pageable(value)), open_.size() - 1, true};
   return homes_[value].buffer;
 }
 
 Buffer* Planner::copy_of(ValueId value) {
-  Buffer* copy = new_buffer(bytes_of(value));
+  Buffer* copy = new_buffer(bytes_of(value), is_pageable(value));
   add_task({TaskKind::copy,
             [copy, original = homes_[value].buffer] { device::copy(*copy, *original); }});
   return copy;
@@ -118,7 +128,13 @@ Plan::Port Planner::port_for(ValueId value, const std::string& name) {
   if (type.has_rows()) {
     shape.insert(shape.begin(), rows_of(type.space).count);
   }
-  return {name, type.dtype, shape, nullptr, true, kernels::alignment_for(type.item_bytes())};
+  return {name,
+          type.dtype,
+          shape,
+          nullptr,
+          true,
+          kernels::alignment_for(type.item_bytes()),
+          is_pageable(value)};
 }
 
 void Planner::plan_input(ValueId value, const std::string& name) {
@@ -151,7 +167,7 @@ void Planner::plan_output(ValueId value, const std::string& name) {
     output = home.buffer; // the run's own, and no other output's
     return;
   }
-  output = new_transient(bytes_of(value));
+  output = new_transient(bytes_of(value), is_pageable(value));
   add_task({TaskKind::copy,
             [output, computed = home.buffer, old_rows, bytes = type.item_bytes()] {
               device::scatter_rows(*output, *computed, old_rows, bytes);
@@ -170,14 +186,31 @@ void Planner::plan_region(const ir::Region& region) {
     } else if (op.kind == OpKind::in_degree || op.kind == OpKind::out_degree) {
       plan_degree(op);
     } else if (op.kind != OpKind::transpose) {
-      const std::string space = ir::row_space(program_, op);
-      const auto call = make_call({&op, rows_of(space).count, nullptr, {}});
-      add_task({TaskKind::map, launcher(call, Phase::whole)}, space);
+      plan_map(op);
     }
     if (!loops_) {
       free_after_last_use(op);
     }
   }
+}
+
+void Planner::plan_map(const ir::Op& op) {
+  const std::string space = ir::row_space(program_, op);
+  const std::int64_t rows = rows_of(space).count;
+  const auto call = make_call({&op, rows, nullptr, {}});
+  const auto run = [&plan = plan_, &op, rows, kernel = call->kernel,
+                    arrays = Arrays{call->inputs, call->results},
+                    at_once = launcher(call, Phase::whole)] {
+    const auto is_on_disk = [](const Buffer* array) { return array->device().is_disk(); };
+    if (std::ranges::any_of(arrays.inputs, is_on_disk) ||
+        std::ranges::any_of(arrays.results, is_on_disk)) {
+      run_in_windows(plan.compilation_->program(), op, *plan.routines_[kernel], rows, arrays,
+                     plan.executor().device());
+    } else {
+      at_once();
+    }
+  };
+  add_task({TaskKind::map, run}, space);
 }
 
 void Planner::free_after_last_use(const ir::Op& op) {
@@ -197,15 +230,14 @@ void Planner::free_after_last_use(const ir::Op& op) {
 
 void Planner::plan_degree(const ir::Op& op) {
   const BoundRelation& relation = relations_.at(op.operands[0]);
-  const Array<std::int64_t> degrees = (op.kind == OpKind::in_degree) != relation.transposed
-                                          ? relation.graph->in_degrees()
-                                          : relation.graph->out_degrees();
-  Buffer* buffer = &plan_.buffers_.emplace_back(degrees.buffer());
+  Buffer degrees = (op.kind == OpKind::in_degree) != relation.transposed
+                       ? relation.graph->in_degrees()
+                       : relation.graph->out_degrees();
   if (const IndexArray old_rows(relation.order->renumbering.old_rows); !old_rows.empty()) {
-    *buffer = Buffer::allocate(buffer->size());
-    device::gather_rows(*buffer, degrees.buffer(), old_rows, sizeof(std::int64_t));
+    degrees = gathered(degrees, old_rows, sizeof(std::int64_t), {});
   }
-  *buffer = buffer->to(device_);
+  const bool stays = pages_ && degrees.device().is_disk();
+  Buffer* buffer = &plan_.buffers_.emplace_back(stays ? degrees : degrees.to(device_));
   homes_[op.results[0]] = {buffer};
 }
 

@@ -69,9 +69,12 @@ private:
   void plan_all_reduce(const ir::Op& op);
   void plan_apply(const ir::Op& op);
   void plan_apply_across_ranks(const ir::Op& op);
+  void plan_paged_apply(const ir::Op& op, const graph::StoredRows& stored);
+  void plan_map(const ir::Op& op);
   void plan_loop(const ir::Op& op);
 
   bool is_repeated(const ir::Op& apply) const;
+  std::uint64_t signature_of(const ir::Op& apply) const;
   bool sends_hubs_first(const ir::Op& apply) const;
   KernelRequest request_for(const ir::Op& apply, Layouts& layouts);
   Flight send_halo(const ir::Op& op, const partition::HaloMap& map,
@@ -94,9 +97,10 @@ private:
 
   const Rows& rows_of(const std::string& space) const;
   std::size_t bytes_of(ir::ValueId value) const;
-  Buffer* new_buffer(std::size_t bytes);
-  Buffer* new_transient(std::size_t bytes);
-  Buffer* new_scratch(std::size_t bytes);
+  bool is_pageable(ir::ValueId value) const;
+  Buffer* new_buffer(std::size_t bytes, bool pageable = false);
+  Buffer* new_transient(std::size_t bytes, bool pageable = false);
+  Buffer* new_scratch(std::size_t bytes, bool pageable = false);
   Buffer* new_home(ir::ValueId value);
   Buffer* copy_of(ir::ValueId value);
   Plan::Port port_for(ir::ValueId value, const std::string& name);
@@ -112,6 +116,7 @@ private:
   comm::Communicator& comm_;
   const ExecutableOptions& options_;
   bool loops_;
+  bool pages_ = false; // whether fields can be on disk
   std::vector<int> uses_;
   std::vector<Home> homes_;
   std::map<std::string, Rows> spaces_;

@@ -2,9 +2,11 @@
 
 #include <cstdlib>
 
+#include "base/disk.hpp"
 #include "base/hash.hpp"
 #include "base/parallel.hpp"
 #include "graph/whole.hpp"
+#include "runtime/paging.hpp"
 
 namespace tiga::runtime {
 namespace {
@@ -52,19 +54,33 @@ LocalTranspose& PreparedGraph::transpose() {
   return *transpose_;
 }
 
-Array<std::int64_t> PreparedGraph::in_degrees() const {
+Buffer PreparedGraph::in_degrees() const {
+  if (local_.stored) {
+    const auto differences = [stored = *local_.stored](std::int64_t first,
+                                                       std::span<std::int64_t> to) {
+      const Array<std::int64_t> starts = stored.read_starts(first, std::ssize(to));
+      std::transform(starts.begin() + 1, starts.end(), starts.begin(), to.begin(), std::minus());
+    };
+    return generated<std::int64_t>(local_.rows(), differences);
+  }
   Array<std::int64_t> degrees(local_.csr.rows());
   parallel_ranges(degrees.size(), light_grain, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t row = begin; row < end; ++row) {
       degrees[row] = local_.csr.degree(row);
     }
   });
-  return degrees;
+  return degrees.buffer();
 }
 
-const Array<std::int64_t>& PreparedGraph::out_degrees() {
+const Buffer& PreparedGraph::out_degrees() {
+  if (const auto& stored = local_.stored; stored && !out_degrees_) {
+    out_degrees_ = stored->out_degrees.device().is_disk()
+                       ? stored->out_degrees
+                       : count_out_degrees(comm_, local_, *stored);
+  }
   if (!out_degrees_) {
-    out_degrees_ = local_.halo.fold_ghosts(comm_, graph::count_source_uses(local_.csr), Fold::sum);
+    out_degrees_ =
+        local_.halo.fold_ghosts(comm_, graph::count_source_uses(local_.csr), Fold::sum).buffer();
   }
   return *out_degrees_;
 }
@@ -75,7 +91,7 @@ bool PreparedGraph::is_skewed() {
   }
   if (!skewed_) {
     double squares = 0;
-    for (const std::int64_t degree : out_degrees()) {
+    for (const std::int64_t degree : Array<std::int64_t>(out_degrees())) {
       squares += static_cast<double>(degree) * static_cast<double>(degree);
     }
     // The source of a typical edge has several times as many edges as a typical source.
@@ -87,11 +103,11 @@ bool PreparedGraph::is_skewed() {
 }
 
 const partition::NodeOrder& PreparedGraph::node_order(bool repeats) {
-  if (!repeats || local_.bipartite || !is_skewed()) {
+  if (!repeats || local_.bipartite || local_.stored || !is_skewed()) {
     return given_order_;
   }
   if (!degree_order_) {
-    const Array<std::int64_t>& owned = out_degrees();
+    const Array<std::int64_t> owned(out_degrees());
     const Array<std::int64_t> all = local_.halo.with_ghosts(comm_, owned);
     degree_order_ = partition::order_by_degree(comm_, local_.halo, owned,
                                                all.slice(owned.size(), local_.halo.ghosts()));

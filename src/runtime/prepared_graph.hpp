@@ -44,8 +44,10 @@ public:
 
   Layouts& layouts() { return layouts_; }
   LocalTranspose& transpose();
-  Array<std::int64_t> in_degrees() const;
-  const Array<std::int64_t>& out_degrees();
+
+  /// As int64. Those of a paged graph may be on disk.
+  Buffer in_degrees() const;
+  const Buffer& out_degrees();
 
   /// The order of the nodes for a program. Only one that `repeats` earns back a renumbering.
   const partition::NodeOrder& node_order(bool repeats);
@@ -61,7 +63,7 @@ private:
   std::optional<LocalTranspose> transpose_;
   partition::NodeOrder given_order_;
   std::optional<partition::NodeOrder> degree_order_;
-  std::optional<Array<std::int64_t>> out_degrees_;
+  std::optional<Buffer> out_degrees_;
   std::optional<bool> skewed_;
 };
 

@@ -9,8 +9,8 @@ namespace tiga::runtime {
 
 std::string_view name_of(TaskKind kind) {
   constexpr auto names =
-      std::to_array<std::string_view>({"pack", "exchange", "unpack", "interior", "boundary", "map",
-                                       "all_reduce", "loop", "arrange", "copy"});
+      std::to_array<std::string_view>({"pack", "exchange", "unpack", "interior", "boundary",
+                                       "pages", "map", "all_reduce", "loop", "arrange", "copy"});
   return names.at(static_cast<std::size_t>(kind));
 }
 
@@ -31,7 +31,9 @@ void Scheduler::run(const TaskGraph& graph) {
     const double began = now();
     for (const Transient& transient : task.allocates) {
       if (transient.buffer->data() == nullptr) {
-        *transient.buffer = device::passing_buffer(device_, transient.bytes);
+        *transient.buffer =
+            (transient.is_pageable ? device::pageable_buffer
+                                   : device::passing_buffer)(device_, transient.bytes);
       }
     }
     task.start();

@@ -13,6 +13,7 @@ enum class TaskKind : std::uint8_t {
   unpack,
   interior,
   boundary,
+  pages, ///< All of an apply over a graph on disk.
   map,
   all_reduce,
   loop,
@@ -26,6 +27,7 @@ std::string_view name_of(TaskKind kind);
 struct Transient {
   Buffer* buffer;
   std::size_t bytes;
+  bool is_pageable = false; ///< Whether it can be on disk.
 };
 
 struct Task {

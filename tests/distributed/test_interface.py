@@ -173,7 +173,7 @@ def test_code_that_cannot_be_traced_runs_unless_it_mixes_rows():
             lambda src, dst, edge: (x := src.x.sort(-1).values).div(x.numel()),
             lambda src, dst, edge: torch.nn.BatchNorm1d(3).double()(src.x),
         ):
-            with pytest.raises(ValueError, match="only this rank's rows"):
+            with pytest.raises(ValueError, match="only some rows"):
                 kernel(mixing)(graph=graph, ndata=own)
         for call in sorting, sorting.reference:
             y = call(graph=graph, ndata=own)

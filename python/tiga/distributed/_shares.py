@@ -60,8 +60,9 @@ class Share:
         core: _core.Graph,
         counts: Counts,
         team: Sequence[int],
-        edges: _core.Selection,
+        edges: _core.Selection | _core.Stretch,
         device: Device,
+        vertices: Sequence[_core.Stretch] = (),
     ) -> None:
         self.core = core
         self.rank = runtime.rank
@@ -69,7 +70,9 @@ class Share:
         self.graph: Any = None  # the rows as a Graph, which makes that itself
         self._counts = counts
         self._team = team
-        vertices = (_core.Selection.of_vertices(core, at == 0, counts[at]) for at in (0, 1))
+        vertices = vertices or [
+            _core.Selection.of_vertices(core, at == 0, counts[at]) for at in (0, 1)
+        ]
         self._selections = (*vertices, edges)
         self._gatherings: dict[int, tuple[_core.Extension, _core.Selection]] = {}
 
@@ -141,17 +144,42 @@ class Placed:
         return share
 
     def _take(self, runtime: DistributedRuntime, job: _core.Job) -> Share:
-        mesh = self.placement.mesh
         if self._whole is None:
             raise NoRuntimeError(
                 "a graph from from_local_csr works only in the runtime that made it"
             )
+        self._check_mesh(job)
+        team = self.placement._team(job.rank)
+        core, edges = _core.take_share(job, self._whole, *self.parts(), team)
+        return Share(runtime, core, self._whole.counts(), team, edges, self._device)
+
+    def _check_mesh(self, job: _core.Job) -> None:
+        mesh = self.placement.mesh
         if mesh.size != job.size:
             raise ValueError(f"the mesh has {mesh.size} ranks, but the runtime has {job.size}")
         if mesh.device_type != self._device.type.value:
             raise ValueError(
                 f"the mesh is of {mesh.device_type}, but the graph is on {self._device}"
             )
-        team = self.placement._team(job.rank)
-        core, edges = _core.take_share(job, self._whole, *self.parts(), team)
-        return Share(runtime, core, self._whole.counts(), team, edges, self._device)
+
+
+class PlacedStore(Placed):
+    """Each rank pages its own range of a store's rows."""
+
+    def __init__(
+        self, placement: GraphPlacement, store: _core.Store, counts: Counts, device: Device
+    ) -> None:
+        super().__init__(
+            placement,
+            None,
+            device,
+            lambda: placement.partition._parts(store.whole(), placement.mesh.size),
+        )
+        self._store = store
+        self._counts = counts
+
+    def _take(self, runtime: DistributedRuntime, job: _core.Job) -> Share:
+        self._check_mesh(job)
+        core, firsts = self._store.take_rows(job, getattr(self.placement.partition, "balance", ""))
+        *vertices, edges = map(_core.Stretch.of, firsts, core.counts(), self._counts)
+        return Share(runtime, core, self._counts, range(job.size), edges, self._device, vertices)

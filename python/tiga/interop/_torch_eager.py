@@ -162,7 +162,7 @@ class TorchRows(Rows):
     family = TORCH
 
     def __init__(self, params: dict[str, Any], graph: Graph) -> None:
-        _is_placed.set(graph._share is not None)
+        _is_placed.set(bool(graph._share or graph._site.pages))
         _parameters.set(frozenset(map(id, params.values())))
 
     def marked(self, value: Any) -> Any:

@@ -9,6 +9,7 @@ from numbers import Complex, Integral, Real
 from typing import Any
 
 from tiga import _core, dtypes
+from tiga._execution import active, with_room
 from tiga._families import find_family, torch_family
 from tiga.dtypes import Device, DType
 from tiga.native.tensor import Tensor, from_array, full
@@ -25,10 +26,13 @@ def from_numbers(
     device: Device = dtypes.CPU,
 ) -> Tensor:
     """`numbers` are in row-major order, with two for a complex element."""
-    array = _core.Array.of(
-        dtypes.part_of(dtype).name, dtype.kind == "complex", shape, numbers, device.gpu
-    )
+    part, is_complex = dtypes.part_of(dtype).name, dtype.kind == "complex"
+    array = with_room(lambda: _core.Array.of(part, is_complex, shape, numbers, device.gpu))
     return Tensor(shape, dtype, requires_grad, array)
+
+
+def _or_the_scopes(device: Any) -> Any:
+    return active.scope.device if device is None and active.scope else device
 
 
 def _flattened(data: Any) -> tuple[Shape, list[Any]]:
@@ -69,11 +73,12 @@ def tensor(
 
     Without `device`, the copy of an array is on that array's, and any other on the CPU.
     """
+    device = _or_the_scopes(device)
     target = dtypes.chosen(device)
     if family := find_family(data):
         array = family.array(data)
         stays = device is None or array.gpu == target.gpu
-        copy = from_array(array.copy() if stays else array.to(target.gpu))
+        copy = from_array(with_room(array.copy if stays else lambda: array.to(target.gpu), [array]))
         return copy.to(dtypes.checked(dtype or copy.dtype)).detach(requires_grad=requires_grad)
     shape, elements = _flattened(data)
     kinds = [_kind_of(each, len(shape)) for each in set(map(type, elements))]
@@ -100,14 +105,16 @@ def empty(
     extents = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
     if min(extents, default=0) < 0 or math.prod(filter(None, extents)) >= 1 << 59:
         raise ValueError(f"the shape {extents} has a negative extent, or is too large")
-    return from_numbers(dtypes.checked(dtype), extents, None, requires_grad, dtypes.chosen(device))
+    target = dtypes.chosen(_or_the_scopes(device))
+    return from_numbers(dtypes.checked(dtype), extents, None, requires_grad, target)
 
 
 def _filled_like(value: Tensor, number: int, requires_grad: bool) -> Tensor:
     if not isinstance(value, Tensor):
         raise TypeError(f"the template must be a tg.Tensor, but is of type {type(value).__name__}")
     return from_array(
-        full(value.shape, value.dtype, number, value.device)._values().copy(), requires_grad
+        with_room(full(value.shape, value.dtype, number, value.device)._values().copy),
+        requires_grad,
     )
 
 

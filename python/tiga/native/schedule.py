@@ -7,6 +7,7 @@ were made, row by row or whole. The calls of a level on one device become one fu
 from __future__ import annotations
 
 import collections
+import functools
 import hashlib
 import time
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tiga import _core
+from tiga._execution import is_evicting, note_use, with_room
 from tiga._function import SPACES, Function, Planned, Site, policy
 from tiga.inspection import Artifacts
 from tiga.native.operations import Call, Operation, View
@@ -33,7 +35,7 @@ def _pending(value: Any) -> Source | None:
 
 
 def _fuses(operation: Operation) -> bool:
-    return isinstance(operation, Call) and operation.site.fixed is None
+    return isinstance(operation, Call) and operation.site.fixed is None and not operation.site.pages
 
 
 def _levels(operations: Sequence[Operation]) -> list[list[Operation]]:
@@ -117,6 +119,7 @@ class Schedule:
         self._steps: list[_Step] = []
         self.seconds = {"compile": 0.0, "launch": 0.0}
         self.cache_hit = True
+        self.is_spent = False
         self.saved_bytes = 0
 
         def makers(values: Sequence[Any]) -> list[Operation]:
@@ -149,6 +152,8 @@ class Schedule:
         )
         if source is None:
             self._given[place] = value._array if is_tensor else value
+            if is_tensor:
+                note_use(value)
         return place
 
     def _step(self, group: Sequence[Operation], needed: set[int]) -> _Step:
@@ -209,6 +214,8 @@ class Schedule:
 
     def run(self) -> dict[int, _core.Array]:
         """The arrays of the targets and of what is kept, by place."""
+        if self.is_spent:
+            raise RuntimeError("what was computed under eviction='lru' cannot be computed again")
         interpreted = policy() == "python"
         arrays = dict(self._given)
         last_reader = {place: step for step in self._steps for place in step.reads}
@@ -219,7 +226,8 @@ class Schedule:
                 before, began = function.planned, time.perf_counter()
                 site.plan(function, interpreted)
                 planned = time.perf_counter()
-                results = site.run(function, inputs, interpreted=interpreted)
+                run = functools.partial(site.run, function, inputs, interpreted=interpreted)
+                results = run() if site.is_collective else with_room(run, arrays.values())
                 step.planned = function.planned
                 self.cache_hit &= before is not None
                 self.seconds["compile"] += planned - began if before is None else 0
@@ -267,6 +275,9 @@ def realize(targets: Sequence[Tensor]) -> None:
         return
     schedule = Schedule(targets)
     arrays = schedule.run()
+    if is_evicting():
+        schedule.is_spent = True
+        schedule._given.clear()  # or evicting an input would free nothing
     for place, reference in schedule.kept.items():
         if (tensor := reference()) is not None:
             schedule.saved_bytes += tensor.nbytes if tensor._saved else 0

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
+import os
 import weakref
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tiga import _core, _trees, dtypes
+from tiga._execution import active, note_use, refuse_prepare, uncounted, with_room
 from tiga._families import NUMPY, Family, LinearMap, torch_family
 from tiga._function import Function, Site
 from tiga.dtypes import Device, DType
@@ -61,17 +64,33 @@ class Tensor:
         self._saved = False  # whether it is kept when it is computed on the way to another
         self._by_row = False  # whether its leading axis is that of an eager edge function
         self._torch: Any = None  # the Torch tensor whose storage it shares
+        self._backing: str | None = None  # what is on disk, if it is not a store's or a page's
+        if array is not None:
+            note_use(self, is_new=not array.on_disk)
 
     def _settle(self, array: _core.Array, schedule: Schedule, place: int) -> None:
         self._array = array
         self._computed = schedule, place
+        note_use(self, is_new=not array.on_disk)
         if not self._requires_grad:
             self._source = None
 
-    def _values(self) -> _core.Array:
+    def _stored(self) -> _core.Array:
+        """Its values, which may be on disk."""
         realize([self])
         assert self._array is not None
         return self._array
+
+    def _values(self) -> _core.Array:
+        """Its values in memory, where they then stay."""
+        array = self._stored()
+        if is_new := array.on_disk:
+            array = self._array = with_room(functools.partial(array.to, self._device.gpu))
+            self._backing = self._backing if self._backing == "snapshot" else None
+            if active.scope:
+                active.scope.counts["restores"] += 1
+        note_use(self, is_new)
+        return array
 
     @classmethod
     def scalar(cls, value: complex, *, dtype: DType | None = None, device: Any = None) -> Tensor:
@@ -273,7 +292,8 @@ class Tensor:
             return self if target is self._dtype else lifting.elementwise("to", self, dtype=target)
         here, there = self._device.gpu, dtypes.chosen(target).gpu
         if there == here:
-            return self.realize()
+            self._values()
+            return self
         moved: Tensor = NATIVE.linear(self, lambda array, back: array.to(here if back else there))
         return moved
 
@@ -329,7 +349,7 @@ class Tensor:
 
     def detach(self, *, requires_grad: bool = False) -> Tensor:
         """A leaf with this value, which is computed now."""
-        return Tensor(self._shape, self._dtype, requires_grad, self._values())
+        return Tensor(self._shape, self._dtype, requires_grad, self._stored())
 
     # Observing
 
@@ -339,6 +359,7 @@ class Tensor:
 
     def prepare(self) -> Callable[[], Tensor]:
         """A call that computes this tensor again from its inputs' present contents."""
+        refuse_prepare()
         computed = self.realize()._computed
 
         def again() -> Tensor:
@@ -366,8 +387,9 @@ class Tensor:
 
         if self._dtype is dtypes.bfloat16:
             raise TypeError("NumPy has no bfloat16; convert with to(tg.float32) first")
+        array = self._values()
         return NUMPY.wrap(
-            self._values().copy() if self._device.gpu is None else self._values().to(None)
+            uncounted(array.copy if self._device.gpu is None else lambda: array.to(None))
         )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
@@ -402,6 +424,44 @@ class Tensor:
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (1, 0) if self._device.gpu is None else (2, self._device.gpu)
+
+    # Storage
+
+    @property
+    def residency(self) -> dict[str, Any]:
+        on_disk = self._array is not None and self._array.on_disk
+        return {
+            "device": str(self._device),
+            "resident": self._array is not None and not on_disk,
+            "backing": self._backing or ("temporary-spill" if on_disk else None),
+            "bytes": self.nbytes,
+            "version": self.version,
+        }
+
+    def spill(self) -> Tensor:
+        """Moves the values to a scratch file until they are next read."""
+        array = self._stored()
+        if array.on_disk:
+            raise RuntimeError("the tensor is on disk already")
+        self._array, self._backing, self._torch = _core.spilled(array), None, None
+        return self
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+        """Writes a snapshot that `tg.load` opens."""
+        from tiga import storage
+
+        storage.save(self, path, overwrite=overwrite)
+        return Path(path)
+
+    def disk(self, *, name: str | None = None) -> Tensor:
+        """The same as `spill`, or with a name a snapshot that `tg.from_disk` finds."""
+        from tiga import storage
+
+        if name is None:
+            return self.spill()
+        saved = storage.load(self.save(storage.named_spill(name)), device=self._device)
+        self._array, self._backing, self._torch = saved._array, saved._backing, None
+        return self
 
     # Inspecting
 
@@ -508,7 +568,7 @@ class _Native(Family):
         return call("kernel", site, function, values)
 
     def linear(self, value: Any, function: LinearMap, adjoint: bool = False) -> Any:
-        array = function(self.array(value), adjoint)
+        array = function(value._stored(), adjoint)
         view = View("move", value, lambda _: array, lambda g: self.linear(g, function, not adjoint))
         (result,) = _outputs(view, [(tuple(array.shape), value.dtype)], dtypes.device_of(array.gpu))
         result._array = array
