@@ -3,6 +3,8 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <variant>
+#include <vector>
 
 #include "base/file.hpp"
 #include "tiga/dtype.hpp"
@@ -22,6 +24,38 @@ public:
 
 /// NumPy's format. `file` must outlive the result.
 std::unique_ptr<ArrayFile> open_npy(const File& file);
+
+/// An array in an HDF5 file. Whatever it holds, all of it lies in that file.
+class Dataset : public ArrayFile {
+public:
+  enum class Content : std::uint8_t { signed_integers, unsigned_integers, reals, other };
+
+  virtual Content content() const = 0;
+
+  /// False if it is known that some part was never written, and would read as a fill value.
+  virtual bool is_written() const = 0;
+
+  /// Reads the block at `start` exactly, in row-major order. Signed integers keep their sign bit.
+  virtual void read_integers(const Shape& start, const Shape& extents,
+                             std::uint64_t* values) const = 0;
+};
+
+/// A group of an HDF5 file that is open for reading.
+class DatasetGroup {
+public:
+  /// A string, a few integers, or something else.
+  using Note = std::variant<std::monostate, std::string, std::vector<std::int64_t>>;
+
+  virtual ~DatasetGroup() = default;
+
+  /// The names in it, ascending. That of a group ends in a slash.
+  virtual std::vector<std::string> members() const = 0;
+
+  virtual std::unique_ptr<Dataset> open(const std::string& dataset) const = 0;
+
+  /// What its attribute and its dataset of this name hold, as far as there are such.
+  virtual std::vector<Note> notes(const std::string& name) const = 0;
+};
 
 /// A new HDF5 file, to whose datasets rows are appended.
 class DatasetWriter {
@@ -46,6 +80,9 @@ public:
 
   virtual std::unique_ptr<ArrayFile> open(const std::string& path,
                                           const std::string& dataset) const = 0;
+
+  virtual std::unique_ptr<DatasetGroup> open_group(const std::string& path,
+                                                   const std::string& group) const = 0;
 
   /// Writes to `path`, and calls the file `shown_path` in messages.
   virtual std::unique_ptr<DatasetWriter> create(const std::string& path,

@@ -88,6 +88,11 @@ void TextSource::fill(std::int64_t length) {
 TextPosition TextSource::start() {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   const std::string_view text = window(0, 256).substr(0, 256);
+  if (text.starts_with("\x89HDF")) {
+    reject("{} is not plain text: it is HDF5, so end its name in .h5, or for a graph say --format "
+           "hdf5",
+           path());
+  }
   if (text.find('\0') != std::string_view::npos) {
     reject("{} is not plain text: {}", path(),
            text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")

@@ -197,7 +197,7 @@ WRONG = {
     "empty.txt": ("# nothing\n", " has no vertices"),
     "wide.txt": (CLEAN.encode("utf-16"), " is not plain text: it is UTF-16"),
     "renamed.txt": (gzip.compress(b"1 2\n"), " is not plain text: if it is compressed"),
-    "store.h5": ("1 2\n", " is HDF5"),
+    "text.h5": ("1 2\n", ": it is not an HDF5 file"),
     "list.graph": ("1 2\n2 3\n", ", line 2: vertex 1 has the neighbour 2, but may only"),
     "format.graph": ("2 1 2\n2\n1\n", ", line 1: expected a METIS header"),
     "cut.graph": ("3 2\n2\n1 3\n", ", line 3: the file ends after 3 neighbours of 2 vertices"),
