@@ -31,6 +31,15 @@ const char* closing_quote(const char* start) {
   return nullptr;
 }
 
+/// A spreadsheet shows a failed formula as #N/A or the like, which must not make its row vanish.
+bool starts_hash_comment(const char* at) {
+  constexpr auto errors = std::to_array<std::string_view>(
+      {"#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"});
+  return *at == '#' && std::ranges::none_of(errors, [at](std::string_view error) {
+    return std::string_view(at, error.size()) == error;
+  });
+}
+
 std::string_view without_plus(std::string_view text) {
   return text.starts_with('+') && !text.starts_with("+-") ? text.substr(1) : text;
 }
@@ -44,14 +53,15 @@ const char* LineScanner::first_field(const char* line, char separator) {
          *content == '\x1a') {
     ++content;
   }
-  const bool comment = *content == '#' || *content == '%' || (*content == '/' && content[1] == '/');
+  const bool comment =
+      starts_hash_comment(content) || *content == '%' || (*content == '/' && content[1] == '/');
   return comment || is_line_end(*content) ? nullptr : skip_blanks(line, separator);
 }
 
 const char* LineScanner::following_field(const char* after_field, char separator) {
   const char* at = skip_blanks(after_field, separator);
   if (separator == blanks) {
-    return is_line_end(*at) || *at == '#' ? nullptr : at;
+    return is_line_end(*at) || starts_hash_comment(at) ? nullptr : at;
   }
   return *at == separator ? skip_blanks(at + 1, separator) : nullptr;
 }

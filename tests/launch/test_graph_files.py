@@ -174,11 +174,20 @@ def test_metis_dimacs_and_pace(tiga, ranks, name):
         ("fem/test.mgraph", 766, 2 * 1314),
         ("road/rome99.gr", 3353, 8870),
         ("road/NY.gr.xz", 264346, 2 * 365050),
+        ("road/FLA.gr.xz", 1070376, 2 * 1343951),
+        ("graphalytics/example-directed.e", 10, 17),
+        ("graphalytics/example-undirected.e", 9, 12),
     ],
 )
-def test_published_counts_of_meshes_and_roads(tiga, ranks, data, name, vertices, edges):
+def test_published_counts(tiga, ranks, data, name, vertices, edges):
     printed = tiga("info", data / name, ranks=ranks).stdout.splitlines()
     assert [int(line.split()[1]) for line in printed[1:3]] == [vertices, edges]
+
+
+@pytest.mark.parametrize("kind", ["directed", "undirected"])
+def test_adjacency_lists_do_not_pass_for_edge_lists(tiga, data, kind):
+    message = tiga.error("info", data / "graphalytics" / f"example-{kind}-input")
+    assert "line 2: expected 3 columns" in message
 
 
 LONG = "".join(f"{i} {i + 1}\n" for i in range(5000))
@@ -190,6 +199,8 @@ WRONG = {
     "short.txt": (LONG + "7\n", ", line 5001: expected 2 columns, but found 1"),
     "long.txt": (LONG + "7 8 9\n", ", line 5001: expected 2 columns, but found more"),
     "negative.txt": ("1 2\n-1 2\n", ", line 2: the source is '-1'"),
+    "lookup.csv": ("1,2\n#N/A,3\n", ", line 2: the source is '#N/A'"),
+    "formula.tsv": ("1\t2\t#DIV/0!\n", ", line 1: the weight is '#DIV/0!'"),
     "huge.txt": (f"1 {2**64}\n", f", line 1: the destination is '{2**64}'"),
     "decimal-comma.csv": ("1;2;0,5\n", ", line 1: the weight is '0,5', which is not a number"),
     "names.csv": ("source,target\nABE,ATL\n", ", line 2: the source is 'ABE'"),

@@ -152,6 +152,12 @@ def test_several_batches_keep_the_order_of_the_file(tiga, ranks, form):
     assert product(tiga, name, "--deterministic", x=x, ranks=ranks) == expected.tolist()
 
 
+def test_cora(tiga, data, ranks):
+    with np.load(data / "planetoid" / "cora.npz") as arrays:
+        shown = info(tiga, save(tiga, dict(arrays)), ranks=ranks)
+    assert (shown["vertices"], shown["edges"], shown["fields"]) == ("2708", "10556", "none")
+
+
 def unwritten(size, filled=0, **storage):
     def make(group, name):
         dataset = group.create_dataset(name, (size,), "i8", **storage)
