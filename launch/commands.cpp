@@ -36,6 +36,8 @@ bool is_inside(const std::string& path, const std::string& store) {
 /// Finds out now what would otherwise fail, or destroy an input, after the computation.
 void check_outputs(Runtime& runtime, const Options& options) {
   std::vector<std::string> used{options.graph, options.reading.vertices};
+  // An HDF5 graph may be a group of its file.
+  used.push_back(field_path(options.graph.substr(0, options.graph.rfind(":/"))));
   for (const auto& [name, file] : options.inputs) {
     used.push_back(field_path(file));
   }

@@ -60,7 +60,8 @@ public:
 /// A new HDF5 file, to whose datasets rows are appended.
 class DatasetWriter {
 public:
-  enum class Element : std::uint8_t { uint8, int32, int64, float32, float64, uint64 };
+  /// `text` is strings that nulls pad to one length, which is the last extent of the shape.
+  enum class Element : std::uint8_t { uint8, int32, int64, float32, float64, uint64, text };
 
   virtual ~DatasetWriter() = default;
 

@@ -1,40 +1,14 @@
 #include "storage/edge_columns.hpp"
 
-#include <array>
-
 #include <fmt/ranges.h>
 
 #include "base/names.hpp"
 #include "base/numbers.hpp"
+#include "storage/edge_names.hpp"
 #include "storage/vertex_names.hpp"
 
 namespace tiga::storage {
 namespace {
-
-constexpr auto source_names = std::to_array<std::string_view>(
-    {"source", "src", "from", "origin", "start", "u", "node1", "id1", "vertex1", "sender"});
-constexpr auto destination_names =
-    std::to_array<std::string_view>({"target", "dst", "to", "destination", "dest", "tgt", "end",
-                                     "v", "node2", "id2", "vertex2", "receiver"});
-constexpr auto weight_names = std::to_array<std::string_view>(
-    {"weight", "weights", "w", "edgeweight", "value", "cost", "length", "distance"});
-
-/// A name in lower case, without what is not a letter or a digit.
-std::string simplified(std::string_view name) {
-  std::string simple = lower_case(name);
-  std::erase_if(simple, [](unsigned char letter) { return std::isalnum(letter) == 0; });
-  return simple;
-}
-
-/// A known name may be followed by "node" or "id".
-bool is_among(std::span<const std::string_view> known, const std::string& given) {
-  const std::string name = simplified(given);
-  return std::ranges::any_of(known, [&](std::string_view stem) {
-    const std::string rest = name.substr(std::min(stem.size(), name.size()));
-    return name.starts_with(stem) &&
-           (rest.empty() || rest == "id" || rest == "node" || rest == "nodeid" || rest == "vertex");
-  });
-}
 
 class ColumnChooser {
 public:
@@ -69,7 +43,7 @@ private:
                                    std::string_view what) const {
     std::optional<std::size_t> found;
     for (std::size_t column = 0; column < head_.names.size(); ++column) {
-      if (is_among(known, head_.names[column]) && std::exchange(found, column)) {
+      if (is_called(head_.names[column], known) && std::exchange(found, column)) {
         reject_header(fmt::format("two columns could be the {}", what));
       }
     }
@@ -132,7 +106,8 @@ EdgeColumns choose_columns(const TextSource& source, const TableHead& head,
 bool names_columns(const TableHead& head, const std::vector<std::string>& wanted) {
   return std::ranges::any_of(wanted, is_name) ||
          std::ranges::any_of(head.names, [](const std::string& name) {
-           return name.empty() || is_among(source_names, name) || is_among(destination_names, name);
+           return name.empty() || is_called(name, source_names) ||
+                  is_called(name, destination_names);
          });
 }
 

@@ -7,6 +7,7 @@
 #include "base/hash.hpp"
 #include "base/names.hpp"
 #include "base/parallel.hpp"
+#include "storage/hdf5_graph.hpp"
 
 namespace tiga::storage {
 namespace {
@@ -21,17 +22,16 @@ Reader reader_for(TextSource& source, const std::string& chosen) {
                                               {"pace", read_dimacs}};
   if (!chosen.empty()) {
     if (!by_name.contains(chosen)) {
-      reject("the format {} is unknown; there are edgelist, mtx, metis, dimacs and pace",
+      reject("the format {} is unknown; there are edgelist, mtx, metis, dimacs, pace and hdf5",
              excerpt(chosen));
     }
     return by_name.at(chosen);
   }
   const std::string suffix = content_suffix(source.path());
-  // These would pass for an edge list, and be misread as one.
-  if (suffix == ".h5" || suffix == ".hdf5" || suffix == ".gfg") {
-    reject("by its name {} is {}, from which this version cannot read a graph; if it is an edge "
-           "list, say --format edgelist",
-           source.path(), suffix == ".gfg" ? "a Tiga store" : "HDF5");
+  if (suffix == ".gfg") { // it could pass for an edge list, and be misread as one
+    reject("by its name {} is a store, but it is not a directory; if it is an edge list, say "
+           "--format edgelist",
+           source.path());
   }
   const std::int64_t offset = source.start().offset;
   const std::string_view start = source.window(0, 1 << 16).substr(offset);
@@ -118,11 +118,15 @@ LoadedGraph load_graph(const GraphRequest& request, const std::string& name) {
     });
   };
   // A file may have another path on each machine, and is compared by its content.
-  comm::require_same(request.comm, "the graph", names_a_generator(name) ? name : "");
+  const bool is_hdf5 = options.format.empty() ? names_hdf5(name) : options.format == "hdf5";
+  comm::require_same(request.comm, "the graph",
+                     names_a_generator(name) ? name : std::string(is_hdf5 ? "hdf5" : ""));
   LoadedGraph loaded;
   if (names_a_generator(name)) {
     refuse_edge_list_options();
     loaded = generate_graph(request, name);
+  } else if (is_hdf5) {
+    loaded = read_hdf5_graph(request, name);
   } else {
     TextSource source(request.comm, name);
     Reader read = nullptr;

@@ -4,6 +4,8 @@
 
 #include <fmt/ranges.h>
 
+#include "base/budget.hpp"
+#include "base/fail.hpp"
 #include "base/numbers.hpp"
 #include "storage/field_file.hpp"
 #include "storage/hdf5_layout.hpp"
@@ -15,8 +17,6 @@ namespace {
 using Form = Hdf5Layout::Form;
 using Content = Dataset::Content;
 using partition::VertexSet;
-
-constexpr std::int64_t largest_batch = 1 << 18;
 
 /// Integers that are not negative: a dataset with one axis, or one side of a table of edges.
 class IdVector {
@@ -103,6 +103,9 @@ public:
         second_(group, name, layout_.second.empty() ? layout_.first : layout_.second, layout_.form,
                 1),
         as_matrix_(layout_.is_matrix() && options.matrix_as == MatrixAs::matrix) {
+    if (layout_.is_matrix()) {
+      require_direction(options, name);
+    }
     if (layout_.is_compressed()) {
       check_offsets_fit();
     } else if (first_.size() != size()) {
@@ -145,7 +148,7 @@ public:
   void check_offsets_ascend(int share, int shares) const {
     const auto parts =
         partition::Ownership::even(layout_.is_compressed() ? first_.size() - 1 : 0, shares);
-    for (std::int64_t row = parts.begin(share); row < parts.end(share); row += largest_batch) {
+    for (std::int64_t row = parts.begin(share); row < parts.end(share); row += std::int64_t{1} << 18) {
       const Array<std::uint64_t> offsets =
           first_.read(row, std::min(largest_batch, parts.end(share) - row) + 1);
       if (const auto* drop = std::ranges::is_sorted_until(offsets); drop != offsets.end()) {
@@ -297,6 +300,7 @@ LoadedGraph read_hdf5_graph(const GraphRequest& request, const std::string& name
   // Equal batches, so that no rank idles in the last round.
   const std::int64_t total = entries->size();
   const std::int64_t share = divide_up(total, comm.size());
+  const auto largest_batch = static_cast<std::int64_t>(window_bytes() / 32);
   const std::int64_t rounds = std::max<std::int64_t>(divide_up(share, largest_batch), 1);
   const std::int64_t batch_size = divide_up(share, rounds);
   graph::EdgeList& edges = loaded.graph.edges;
@@ -304,7 +308,7 @@ LoadedGraph read_hdf5_graph(const GraphRequest& request, const std::string& name
     const std::int64_t first = std::min(((round * comm.size()) + comm.rank()) * batch_size, total);
     graph::EdgeBatch batch;
     comm::agree(comm, [&] { batch = entries->read(first, std::min(batch_size, total - first)); });
-    edges.batches.push_back(std::move(batch));
+    edges.batches.push_back(request.kept(batch));
     if (request.progress) {
       request.progress("reading", std::min((round + 1) * comm.size() * batch_size, total), total);
     }

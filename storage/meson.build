@@ -7,6 +7,8 @@ library_sources += files(
   'field_file.cpp',
   'generators.cpp',
   'graph_source.cpp',
+  'hdf5_graph.cpp',
+  'hdf5_layout.cpp',
   'line_scanner.cpp',
   'matrix_market.cpp',
   'metis_file.cpp',

@@ -6,7 +6,7 @@
 
 #include <fmt/ranges.h>
 
-#include "base/budget.hpp"
+#include "base/disk.hpp"
 #include "base/fail.hpp"
 #include "base/numbers.hpp"
 #include "base/parallel.hpp"
@@ -187,8 +187,25 @@ private:
   std::deque<Buffer> ready_;
 };
 
-void write_hdf5(comm::Communicator& comm, const VertexSet& vertices, const std::string& path,
-                const Results& results) {
+/// A row of bytes for each id, which is made when it is read.
+Tensor padded_names(const VertexNames& names, const Array<std::uint64_t>& ids) {
+  std::size_t width = 1;
+  for (std::int64_t id = 0; id < names.size(); ++id) {
+    width = std::max(width, names[id].size());
+  }
+  const auto pad = [=](std::int64_t row, std::span<std::byte> rows) {
+    std::ranges::fill(rows, std::byte{0});
+    for (; !rows.empty(); rows = rows.subspan(width)) {
+      std::ranges::copy(std::as_bytes(std::span(names[ids[row++]])), rows.begin());
+    }
+  };
+  return {DType::boolean,
+          {ids.size(), static_cast<std::int64_t>(width)},
+          generated_buffer(ids.size(), width, pad)};
+}
+
+void write_hdf5(comm::Communicator& comm, const VertexSet& vertices, const VertexNames* names,
+                const std::string& path, const Results& results) {
   using Element = DatasetWriter::Element;
   write_whole(comm, path, [&](const AtomicFile* file) {
     std::unique_ptr<DatasetWriter> writer;
@@ -209,10 +226,14 @@ void write_hdf5(comm::Communicator& comm, const VertexSet& vertices, const std::
     };
     const Array<std::uint64_t>& ids = vertices.ids();
     const bool huge = !ids.empty() && ids.back() > std::numeric_limits<std::int64_t>::max();
-    write("id",
-          comm::all_reduce<std::int32_t>(comm, huge, Fold::max) != 0 ? Element::uint64
-                                                                     : Element::int64,
-          Tensor(DType::int64, {ids.size()}, ids.buffer()));
+    const Element of_ids = comm::all_reduce<std::int32_t>(comm, huge, Fold::max) != 0
+                               ? Element::uint64
+                               : Element::int64;
+    if (names != nullptr) {
+      write("id", Element::text, padded_names(*names, ids));
+    } else {
+      write("id", of_ids, Tensor(DType::int64, {ids.size()}, ids.buffer()));
+    }
     for (const auto& [name, tensor] : results) {
       write(name, static_cast<Element>(tensor.dtype()), tensor);
     }
@@ -259,7 +280,7 @@ void write_results(comm::Communicator& comm, const VertexSet& vertices, const Ve
     tensor = vertices.to_id_order(tensor);
   }
   if (format == Format::hdf5) {
-    write_hdf5(comm, vertices.in_id_order(), path, in_order);
+    write_hdf5(comm, vertices.in_id_order(), names, path, in_order);
     return;
   }
   RowFormatter formatter(vertices.in_id_order().ids(), names, in_order,

@@ -353,10 +353,18 @@ public:
     checked(dataset_.release());
     const std::array types{H5T_NATIVE_UINT8, H5T_NATIVE_INT32,  H5T_NATIVE_INT64,
                            H5T_NATIVE_FLOAT, H5T_NATIVE_DOUBLE, H5T_NATIVE_UINT64};
-    type_ = types.at(static_cast<std::size_t>(element));
     shape_ = shape;
+    if (element == Element::text) {
+      text_type_ = Handle(checked(H5Tcopy(H5T_C_S1)));
+      checked(H5Tset_size(text_type_, shape_.back()));
+      checked(H5Tset_strpad(text_type_, H5T_STR_NULLPAD));
+      checked(H5Tset_cset(text_type_, H5T_CSET_UTF8));
+      shape_.pop_back();
+    }
+    type_ =
+        element == Element::text ? hid_t{text_type_} : types.at(static_cast<std::size_t>(element));
     rows_written_ = 0;
-    const std::vector<hsize_t> extents(shape.begin(), shape.end());
+    const std::vector<hsize_t> extents(shape_.begin(), shape_.end());
     const Handle space(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr));
     dataset_ = Handle(checked(
         H5Dcreate2(file_, name.c_str(), type_, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)));
@@ -388,6 +396,7 @@ private:
   std::string name_;
   Handle file_;
   Handle dataset_;
+  Handle text_type_;
   hid_t type_ = H5I_INVALID_HID;
   Shape shape_;
   std::int64_t rows_written_ = 0;

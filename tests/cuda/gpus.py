@@ -54,7 +54,8 @@ class OnGpu:
     @classmethod
     def plan(cls, job, *arguments):
         gpu = job.gpu() if job else 0
-        return cls(cls.real.plan(job, *arguments[:-1], gpu), gpu)
+        *before, _, pages = arguments
+        return cls(cls.real.plan(job, *before, gpu, pages), gpu)
 
     def run(self, values, as_capsules, into):
         arrays = [None if x is None else _core.Array.view(x).to(self.gpu) for x in values]

@@ -321,3 +321,28 @@ def test_the_distributed_gcn_follows_one_process(monkeypatch):
     printed = [float(word) for word in done.stdout.splitlines()[0].split()[1:]]
     assert printed == pytest.approx(losses[::10], rel=1e-3)
     assert losses[-1] < losses[0] / 2
+
+
+@pytest.mark.parametrize("balance", ["auto", "edges"])
+def test_ranks_page_their_own_rows_of_a_store(tmp_path, balance):
+    random = np.random.default_rng(0)
+    graph = tg.Graph.from_coo(*random.integers(30, size=(2, 200)), edge_order="csr")
+    x, w = random.random((30, 2)), random.random(200)
+    tg.save(graph, tmp_path / "g", fields={"src": {"x": x}, "edge": {"w": w}})
+    product = kernel(lambda src, dst, edge: edge.w * src.x)
+
+    def values(graph, x, w, **options):
+        y = product(graph=graph, src={"x": x}, dst={}, edge={"w": w}, **options)
+        return y, *tg.autograd.grad((y * y).sum(), [x])
+
+    def rank(runtime):
+        partition = tg.ByDestination(balance=balance)
+        placed = tg.load(tmp_path / "g").halo(tg.DeviceMesh("cpu", 3), partition=partition)
+        own = placed.shard(placed.fields("src", requires_grad=True)["x"])
+        assert not own.residency["resident"]
+        results = values(placed, own, placed.shard_edges(placed.fields("edge")["w"]), page_rows=4)
+        return [placed.unshard(each).to_numpy() for each in results]
+
+    expected = values(graph, tg.tensor(x, requires_grad=True), tg.tensor(w))
+    for results in on_ranks(3, rank):
+        np.testing.assert_allclose(results, [each.to_numpy() for each in expected])

@@ -6,12 +6,15 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/disk.hpp"
 #include "ir/text.hpp"
 #include "ir/verifier.hpp"
 #include "storage/array_file.hpp"
 #include "storage/field_file.hpp"
 #include "storage/graph_source.hpp"
 #include "storage/line_scanner.hpp"
+#include "storage/store/prepared_layout.hpp"
+#include "storage/store/snapshot.hpp"
 #include "transports/local/local_transport.hpp"
 
 namespace tiga::fuzz {
@@ -85,8 +88,33 @@ void read_npy(std::string_view bytes) {
 }
 
 void read_values(std::string_view bytes) {
-  storage::read_field(one_rank(), VertexSet::range(one_rank(), 1, 3), file_of(bytes),
-                      DType::float64);
+  storage::read_field(one_rank(), VertexSet::range(one_rank(), 1, 3), nullptr, file_of(bytes));
+}
+
+void read_manifest(std::string_view bytes) {
+  storage::print_manifest(storage::parse_manifest(bytes));
+}
+
+void read_snapshot(std::string_view bytes) {
+  read_array<char>(storage::open_snapshot(file_of(bytes)).values.buffer());
+}
+
+/// The first byte is the number of edges, and the rest is their chunk of a prepared layout.
+void read_packed_sources(std::string_view bytes) {
+  const std::int64_t edges = bytes.empty() ? 1 : 1 + static_cast<std::uint8_t>(bytes[0]);
+  const std::string_view chunk = bytes.substr(bytes.empty() ? 0 : 1);
+  constexpr std::int64_t sources = 1000;
+  const storage::Store store{
+      "the input",
+      {.sources = sources, .edges = edges, .prepared_version = 1},
+      {{"prepared/out_degrees.bin", Array<std::int64_t>(sources, 0).buffer()},
+       {"prepared/source_order.bin", Array<std::uint32_t>(sources, 0).buffer()},
+       {"prepared/chunk_ptr.bin", Tensor::of<std::int64_t>({0, std::ssize(chunk)}).buffer()},
+       {"prepared/sources.bin", Buffer::copy_of(chunk.data(), chunk.size())}}};
+  const auto layout = storage::prepared_layout(store).value_or(storage::PreparedLayout());
+  const auto numbers =
+      read_array<std::uint32_t>(layout.sorted_sources, edges / 3, edges - (edges / 3));
+  ensure(std::ranges::max(numbers) < sources, "an edge has a source of its graph");
 }
 
 void read_program(std::string_view bytes) {
@@ -106,10 +134,13 @@ Target target_named(std::string_view name) {
       {"dimacs", [](std::string_view bytes) { read_graph(bytes, "dimacs"); }},
       {"edge_list", [](std::string_view bytes) { read_graph(bytes, ""); }},
       {"line_scanner", scan_lines},
+      {"manifest", read_manifest},
       {"matrix_market", [](std::string_view bytes) { read_graph(bytes, "mtx"); }},
       {"metis", [](std::string_view bytes) { read_graph(bytes, "metis"); }},
       {"npy", read_npy},
+      {"packed_sources", read_packed_sources},
       {"program", read_program},
+      {"snapshot", read_snapshot},
       {"values", read_values},
   };
   if (!targets.contains(name)) {

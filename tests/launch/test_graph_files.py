@@ -203,7 +203,6 @@ WRONG = {
     "formula.tsv": ("1\t2\t#DIV/0!\n", ", line 1: the weight is '#DIV/0!'"),
     "huge.txt": (f"1 {2**64}\n", f", line 1: the destination is '{2**64}'"),
     "decimal-comma.csv": ("1;2;0,5\n", ", line 1: the weight is '0,5', which is not a number"),
-    "names.csv": ("source,target\nABE,ATL\n", ", line 2: the source is 'ABE'"),
     "title.txt": ("My graph\n1 2\n", ", line 1: no column is named source in 'My,graph'"),
     "empty.txt": ("# nothing\n", " has no vertices"),
     "wide.txt": (CLEAN.encode("utf-16"), " is not plain text: it is UTF-16"),
