@@ -61,25 +61,24 @@ subdir('partition')
 subdir('transports')
 subdir('storage')
 
+base_dependencies = [
+  threads,
+  dependency('dl'),
+  dependency('openmp'),
+  dependency('libxxhash'),
+  dependency('zlib'),
+  dependency('liblzma'),
+  dependency('libzstd'),
+  cxx.find_library('bz2', has_headers: 'bzlib.h'),
+]
+
 exports = files('src/api/exports.map')[0]
 libtiga = shared_library(
   'tiga',
   library_sources,
   include_directories: includes,
   cpp_args: '-DTIGA_SLEEF_LIBRARY="@0@"'.format(sleef_library),
-  dependencies: [
-    own_openmp,
-    fmt,
-    llvm,
-    threads,
-    dependency('dl'),
-    dependency('openmp'),
-    dependency('libxxhash'),
-    dependency('zlib'),
-    dependency('liblzma'),
-    dependency('libzstd'),
-    cxx.find_library('bz2', has_headers: 'bzlib.h'),
-  ],
+  dependencies: [own_openmp, fmt, llvm, base_dependencies],
   link_args: [
     '-Wl,--version-script=' + meson.project_source_root() / 'src/api/exports.map',
     '-Wl,--exclude-libs,ALL',
@@ -124,4 +123,7 @@ endif
 
 if get_option('tests').allowed()
   subdir('tests')
+endif
+if get_option('tests').allowed() or get_option('fuzz')
+  subdir('tests/fuzz')
 endif
