@@ -1,5 +1,6 @@
 // libFuzzer's targets. A parser must give a sound result or an input error, whatever it reads.
 
+#include <cmath>
 #include <cstdlib>
 #include <map>
 
@@ -70,7 +71,7 @@ void scan_lines(std::string_view bytes) {
         const std::optional<double> number = LineScanner(scanner).number();
         const std::string_view field = scanner.field();
         ensure(id == LineScanner::parse_id(field), "an id reads the same both ways");
-        ensure(number == LineScanner::parse_real(field) || number != number,
+        ensure(number == LineScanner::parse_real(field) || std::isnan(number.value_or(0)),
                "a number reads the same both ways");
       } while (scanner.next_field());
     }
