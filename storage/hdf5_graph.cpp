@@ -18,6 +18,8 @@ using Form = Hdf5Layout::Form;
 using Content = Dataset::Content;
 using partition::VertexSet;
 
+constexpr std::int64_t offsets_at_once = 1 << 14;
+
 /// Integers that are not negative: a dataset with one axis, or one side of a table of edges.
 class IdVector {
 public:
@@ -148,9 +150,9 @@ public:
   void check_offsets_ascend(int share, int shares) const {
     const auto parts =
         partition::Ownership::even(layout_.is_compressed() ? first_.size() - 1 : 0, shares);
-    for (std::int64_t row = parts.begin(share); row < parts.end(share); row += std::int64_t{1} << 18) {
+    for (std::int64_t row = parts.begin(share); row < parts.end(share); row += offsets_at_once) {
       const Array<std::uint64_t> offsets =
-          first_.read(row, std::min(largest_batch, parts.end(share) - row) + 1);
+          first_.read(row, std::min(offsets_at_once, parts.end(share) - row) + 1);
       if (const auto* drop = std::ranges::is_sorted_until(offsets); drop != offsets.end()) {
         reject("{} must ascend, but has {} at [{}] after {}", first_.name(), *drop,
                row + (drop - offsets.begin()), drop[-1]);
@@ -201,7 +203,6 @@ private:
 
   /// The row that holds each of the entries, which for CSC is a column.
   IndexArray expand_offsets(std::int64_t first, std::int64_t count) {
-    constexpr std::int64_t offsets_at_once = 1 << 14;
     const std::int64_t rows = first_.size() - 1;
     IndexArray ids(count, rows);
     for (std::int64_t done = 0; done < count;) {

@@ -76,7 +76,8 @@ bool Strided::is_contiguous() const {
 }
 
 Tensor Strided::tensor() const {
-  if (!is_contiguous() || reinterpret_cast<std::uintptr_t>(first.get()) % size_of(dtype) != 0) {
+  const bool is_aligned = reinterpret_cast<std::uintptr_t>(first.get()) % size_of(dtype) == 0;
+  if (!device.is_disk() && !(is_contiguous() && is_aligned)) {
     return copy();
   }
   return {dtype, shape_of_parts(*this),

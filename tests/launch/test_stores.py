@@ -143,6 +143,6 @@ def test_a_store_is_whole_or_absent(tiga, fault):
         if fault == "kill":
             assert done.returncode == -signal.SIGKILL
         else:
-            assert done.returncode == 1 and "No space left" in done.stderr
+            assert (done.returncode, "No space left" in done.stderr) == (1, True)
             assert set(os.listdir(folder)) <= {"g.gfg"}
     assert 20 < call < 199

@@ -50,7 +50,7 @@ TEST_CASE("a halo map brings exactly the foreign sources, and runs in reverse") 
       const Array<std::uint64_t> all = prepared.local().halo.with_ghosts(
           runtime.state()->comm, Array<std::uint64_t>::copy_of(owned));
       CHECK(std::ranges::equal(std::span(all).subspan(owned.size()), foreign));
-      CHECK(std::ranges::equal(prepared.out_degrees(), out_degrees));
+      CHECK(std::ranges::equal(Array<std::int64_t>(prepared.out_degrees()), out_degrees));
     });
   }
 }

@@ -264,7 +264,8 @@ def test_budgets_refuse_or_evict(tmp_path):
         assert (tensors[2] + tensors[3]).tolist()[0] == 5
         assert [each.tolist()[0] for each in tensors] == [0, 1, 2, 3]
         report = run.memory_report()
-    assert report["peak_bytes"]["ram"] <= 4000 and report["evictions"] >= report["restores"] > 0
+    assert report["peak_bytes"]["ram"] <= 4000
+    assert report["evictions"] >= report["restores"] > 0
 
 
 def test_large_graphs_are_offloaded():
