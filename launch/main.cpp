@@ -4,6 +4,8 @@
 #include <cstdio>
 #include <thread>
 
+#include <malloc.h>
+
 #include "base/fail.hpp"
 #include "launch/commands.hpp"
 #include "launch/progress_display.hpp"
@@ -34,6 +36,14 @@ int fail_together(Runtime& runtime, const Error& error, bool started_by_hand) {
   return exit_status(error);
 }
 
+/// Left alone, malloc keeps freed blocks of any size for each thread, outside the budget.
+void return_freed_memory(std::size_t budget) {
+  const auto longest_kept =
+      static_cast<int>(std::clamp<std::size_t>(budget / 256, 1 << 17, 1 << 23));
+  mallopt(M_MMAP_THRESHOLD, longest_kept);
+  mallopt(M_TRIM_THRESHOLD, 2 * longest_kept);
+}
+
 int run(std::span<const char* const> arguments) {
   // Wrong usage waits until the ranks have met, so that they can report it once.
   Options options;
@@ -44,6 +54,9 @@ int run(std::span<const char* const> arguments) {
     wrong_usage = std::current_exception();
   }
 
+  if (options.runtime.memory) {
+    return_freed_memory(*options.runtime.memory);
+  }
   ProgressDisplay display;
   bool speaks = false;
   options.runtime.progress = [&](std::string_view stage, std::int64_t done, std::int64_t total) {

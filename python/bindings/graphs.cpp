@@ -258,7 +258,6 @@ void bind_graphs(py::module_& module) {
       .def_static("plan", plan, py::keep_alive<0, 1>())
       .def_readonly("last_overlap_seconds", &Runnable::last_overlap_seconds)
       .def("run", run)
-      .def("pages", [](const Runnable& runnable) { return runnable.executable.statistics().pages; })
       .def("backend", [](const Runnable& runnable) { return runnable.executable.backend(); })
       .def("description",
            [](const Runnable& runnable) { return runnable.executable.description(); });

@@ -77,7 +77,8 @@ void save_store(const Store& store, const std::string& path, const std::vector<F
 
 /// This rank's rows, and where its sources, destinations and edges start. As in any share, its ids
 /// are the numbers of its rows.
-auto take_rows(Store store, Job& job, const std::string& how) {
+auto take_rows(const Store& with_ids, Job& job, const std::string& how) {
+  Store store = with_ids;
   store.manifest.first_id = 0;
   store.files.erase(storage::store_files::ids);
   return job.result_of([&](Runtime& runtime) {

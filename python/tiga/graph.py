@@ -228,7 +228,8 @@ class Graph:
         )
         for warning in core.warnings():
             warnings.warn(warning, stacklevel=2)
-        graph = cls(core, device=target)
+        order_is_open = os.path.isdir(name) and _core.Store.open(name).order_is_open
+        graph = cls(core, order_is_open=order_is_open, device=target)
         graph._stored = core
         return storage.offloaded(graph)
 

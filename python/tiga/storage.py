@@ -49,7 +49,7 @@ class PagedGraph(Graph):
         self._site = site_of(self._paged, device)
 
     @functools.cached_property
-    def _core(self) -> Any:
+    def _core(self) -> Any:  # type: ignore[override]
         return self._store.whole()
 
     def _weights(self) -> Any:
@@ -152,7 +152,7 @@ def save(
     given = _field_arrays(value, fields or {})
     replaced = {(role, name) for role, name, _ in given}
     own = [field for field in value._field_arrays() if field[:2] not in replaced]
-    ids = value._labels[value._counts[1] >= value._counts[0]]
+    ids = value._labels[1] if value._counts[1] >= value._counts[0] else value._labels[0]
     _core.save_graph(
         value._core,
         _vacant(path, False),

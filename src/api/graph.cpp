@@ -158,8 +158,8 @@ std::int64_t Graph::ghosts() const {
 
 std::optional<Tensor> Graph::weights() const {
   const std::optional<Array<double>>& weights = state_->prepared.local().weights;
-  if (state_->paged_weights) {
-    return Tensor(DType::float64, {owned_edges()}, *state_->paged_weights);
+  if (const std::optional<Buffer>& paged = state_->paged_weights) {
+    return Tensor(DType::float64, {owned_edges()}, *paged);
   }
   if (!weights) {
     return std::nullopt;

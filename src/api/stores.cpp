@@ -5,6 +5,7 @@
 #include "api/connect.hpp"
 #include "api/state.hpp"
 #include "base/disk.hpp"
+#include "base/rows.hpp"
 #include "storage/field_file.hpp"
 #include "storage/shared_file.hpp"
 #include "storage/store/edge_sorter.hpp"
@@ -48,15 +49,19 @@ GraphOrigin origin_of(const Store& store) {
   return origin;
 }
 
-/// Whether preparing and running it in memory stays within the budget, by what that was measured to
-/// take.
+/// Whether preparing and running it in memory stays within the budget, by a generous estimate.
 bool fits_whole(comm::Communicator& comm, const partition::LocalGraph& part,
-                const ReadOptions& options) {
+                const std::vector<storage::StoredField>& fields, std::size_t bytes_per_vertex) {
+  for (const storage::StoredField& field : fields) {
+    const std::size_t as_float64 =
+        row_bytes_of(field.values) / size_of(field.values.dtype()) * sizeof(double);
+    bytes_per_vertex =
+        std::max(bytes_per_vertex, field.role == storage::FieldRole::src ? as_float64 : 0);
+  }
   const std::size_t ghosts =
       comm.size() == 1 ? 0 : std::min(part.edges(), part.sources.ownership().total());
   const std::size_t vertices = std::max(part.rows(), part.owned_sources()) + ghosts;
-  const std::size_t bytes =
-      (48 * part.edges()) + ((128 + (4 * options.bytes_per_vertex)) * vertices);
+  const std::size_t bytes = (48 * part.edges()) + ((128 + (4 * bytes_per_vertex)) * vertices);
   return comm::all_reduce<std::int32_t>(comm, bytes <= room_in(Tier::ram), Fold::min) != 0;
 }
 
@@ -74,7 +79,9 @@ Graph graph_from(const std::shared_ptr<api::RuntimeState>& runtime, const Store&
   });
   const std::optional<Buffer> weights =
       options.keep_weights ? storage::weights_among(fields) : std::nullopt;
-  const bool pages = is_paged ? *is_paged : runtime->budget && !fits_whole(comm, part, options);
+  const bool pages =
+      is_paged ? *is_paged
+               : runtime->budget && !fits_whole(comm, part, fields, options.bytes_per_vertex);
   comm::agree(comm, [&] {
     if (pages && options.partition == Partition::locality && comm.size() > 1) {
       reject("{} is paged from disk, so it is split in ranges and not by locality", store.name);

@@ -19,13 +19,19 @@ import h5py
 import numpy as np
 import pyarrow.csv
 from inputs import Inputs
+from paged_row import paged
 from peer_jobs import JOBS, power_iteration
 from products import STEPS, GraphBlas, Mkl, petsc_seconds
 
 FLOORS = {"sweep-skewed": 3, "sweep-mesh": 1.2, "job": 2, "features": 1.5, "fused": 8, "small": 1}
 FLOORS |= {"halo": 1, "halo-as-messages": 1, "halo-raw": 0.85, "overlap": 1.5, "ranks": 0.85}
-FLOORS |= {"gpu-sum": 1.2, "gpu-fused": 4}
-LEAST = {"small": 0.5, "halo-raw": 0.765, "ranks": 0.85}  # what a single case must reach, or 0.9
+FLOORS |= {"paged": 0.8, "gpu-sum": 1.2, "gpu-fused": 4}
+LEAST = {
+    "paged": 0.8,
+    "small": 0.5,
+    "halo-raw": 0.765,
+    "ranks": 0.85,
+}  # what a single case must reach, or 0.9
 SWEEPS = {"sweep-skewed": ["rmat"], "sweep-mesh": ["tetrahedra", "27-point"]}
 LAUNCHERS = {"2 ranks": ["mpirun", "-n", "2"], "2 threads": []}
 
@@ -185,6 +191,8 @@ def main():
         if row == "job":
             board.job("rmat")
             board.job("tetrahedra")
+        if row == "paged":
+            notes += paged(board)
         if row == "memory":
             notes.append(board.memory())
         if row in ("halo", "overlap", "ranks", "parts"):

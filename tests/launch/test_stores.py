@@ -146,3 +146,45 @@ def test_a_store_is_whole_or_absent(tiga, fault):
             assert (done.returncode, "No space left" in done.stderr) == (1, True)
             assert set(os.listdir(folder)) <= {"g.gfg"}
     assert 20 < call < 199
+
+
+def test_strict_sums_have_the_same_bits_in_pages(tiga):
+    write_edges(tiga, 5000, 100_000, hub=300_000)
+    np.save(tiga.folder / "x.npy", np.random.default_rng(0).random(5000))
+    strict = "propagate", "g.txt", "--input", "x=x.npy", "--deterministic", "--dtype", "float32"
+    whole, _ = computed(tiga, *strict)
+    for ranks in (1, 3):
+        paged, figures = computed(tiga, *strict, "--memory", "10MiB", ranks=ranks)
+        assert (paged.tobytes(), figures["pages"] > 1) == (whole.tobytes(), True)
+
+
+@pytest.mark.parametrize(
+    "command", [["pagerank", "--iterations", 3], ["propagate", "--features", 2]]
+)
+def test_paging_on_a_gpu(tiga, gpu, command):
+    paged, figures = computed(tiga, *command, "rmat:13:100", "--memory", "9MiB", "--device", "cuda")
+    np.testing.assert_allclose(paged, computed(tiga, *command, "rmat:13:100")[0], rtol=1e-10)
+    assert (figures["backend"], figures["pages"] > 1) == ("cuda-nvrtc", True)
+
+
+@pytest.mark.parametrize(
+    "reading",
+    [
+        ["a.mtx", "--as", "matrix"],
+        ["g.txt", "--undirected", "--vertices", "listed.txt"],
+        ["g.h5"],
+        ["g.graph"],
+        ["grid:3x2x2"],
+    ],
+)
+def test_a_store_gives_what_its_input_does(tiga, reading):
+    tiga.write("a.mtx", "%%MatrixMarket matrix coordinate real skew-symmetric\n3 3 1\n2 1 5\n")
+    tiga.write("g.txt", f"1 {2**64 - 1} 2\n9 1 3\n9 9 4\n")
+    tiga.write("listed.txt", f"1\n4\n9\n{2**64 - 1}\n")
+    tiga.write("g.graph", "3 1\n2\n1\n\n")
+    with h5py.File(tiga.folder / "g.h5", "w") as file:
+        file["source"], file["target"] = [4, 8, 8], [8, 6, 8]
+    tiga("convert", reading[0], "g.gfg", *reading[1:])
+    np.testing.assert_equal(
+        tiga.result("propagate", "g.gfg", ranks=3), tiga.result("propagate", *reading)
+    )

@@ -274,3 +274,23 @@ def test_large_graphs_are_offloaded():
     assert (small.schema.realization, large.schema.realization) == ("materialized_csr", "paged_csr")
     y = kernel(lambda src, dst, edge: src.x)(graph=large, ndata={"x": np.arange(4.0)})
     assert y.tolist() == [3, 4, 5, 6]
+
+
+def test_offsets_beyond_32_bits(tmp_path):
+    edges = (1 << 31) + 2
+    keys = {"format": "tiga.gfg.csr.v3", "index_dtype": "int32", "num_edges": edges}
+    folder = write_plain_store(tmp_path / "g", (0, edges - 2, edges), (), **keys)
+    with open(folder / "col_idx.bin", "wb") as sparse:
+        sparse.seek(4 * (edges - 2))
+        sparse.write(struct.pack("<2i", 1, 0))
+    assert tg.load(folder).paged_page(1, 2) == ((0, 2), (1, 0), edges - 2)
+
+
+@pytest.mark.parametrize(("sources", "rows", "edges"), [(5, 5, 1), (2, 6, 1), (3, 3, 0), (0, 0, 0)])
+def test_isolated_nodes_are_kept(tmp_path, sources, rows, edges):
+    ends = np.zeros(edges, np.int32), np.ones(edges, np.int32)
+    graph = paged(tg.Graph.from_coo(*ends, num_src=sources, num_dst=rows), tmp_path)
+    x = torch.ones(sources, requires_grad=True)
+    y = kernel(lambda src, dst, edge: src.x)(graph=graph, src={"x": x}, dst={})
+    assert y.tolist() == [edges * (row == 1) for row in range(rows)]
+    assert torch.autograd.grad(y.sum(), x)[0].tolist() == [edges * (n == 0) for n in range(sources)]

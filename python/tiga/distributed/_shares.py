@@ -62,7 +62,7 @@ class Share:
         team: Sequence[int],
         edges: _core.Selection | _core.Stretch,
         device: Device,
-        vertices: Sequence[_core.Stretch] = (),
+        vertices: Sequence[_core.Selection | _core.Stretch] = (),
     ) -> None:
         self.core = core
         self.rank = runtime.rank

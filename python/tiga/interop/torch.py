@@ -9,10 +9,10 @@ from typing import Any
 import torch
 
 from tiga import _trees
-from tiga._binding import ROLES, Roles, bound, checked_family
+from tiga._binding import Roles, bound, checked_family
 from tiga._families import find_family
 from tiga._function import Function, Site
-from tiga.graph import Graph
+from tiga.graph import ROLES, Graph
 from tiga.interop._torch_family import TORCH, computed
 from tiga.message_passing import MessagePassing, trace_whole
 from tiga.native.tensor import output_type
