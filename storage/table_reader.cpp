@@ -142,7 +142,7 @@ std::string TableReader::take_name(LineScanner& scanner, const Column& column, P
                        "comment, or quotes around a name",
                        excerpt(name));
   }
-  const bool is_quoted = (first == '"' || first == '\'') && name.data()[name.size()] == first;
+  const bool is_quoted = (first == '"' || first == '\'') && *std::to_address(name.end()) == first;
   if (first == '"' && !is_quoted) {
     return fmt::format("the quotes of {} do not enclose the {}", excerpt(name), column.label);
   }

@@ -151,7 +151,8 @@ void visit_rows(const Buffer& buffer, const IndexArray& rows, std::size_t row_by
   const auto offset_at = [&](std::int64_t place) { return rows[position_of(place)] * row_bytes; };
 
   const std::size_t longest = std::min<std::size_t>(window_bytes() / thread_count(), 1 << 20);
-  const std::int64_t grain = std::max(divide_up(rows.size(), 4 * thread_count()), light_grain);
+  const std::int64_t grain =
+      std::max(divide_up(rows.size(), std::int64_t{4} * thread_count()), light_grain);
   parallel_ranges(rows.size(), grain, [&](std::int64_t begin, std::int64_t stop) {
     const Buffer window = Buffer::allocate(longest + row_bytes);
     for (std::int64_t end = begin; begin < stop; begin = end) {

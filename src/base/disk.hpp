@@ -28,7 +28,8 @@ Buffer generated_buffer(std::int64_t count, std::size_t element_bytes,
                         std::function<void(std::int64_t first, std::span<std::byte>)> make);
 
 template <class T>
-Buffer generated(std::int64_t count, std::function<void(std::int64_t first, std::span<T>)> make) {
+Buffer generated(std::int64_t count,
+                 const std::function<void(std::int64_t first, std::span<T>)>& make) {
   return generated_buffer(count, sizeof(T), [make](std::int64_t first, std::span<std::byte> bytes) {
     make(first, {reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T)});
   });
@@ -63,7 +64,7 @@ template <class T> void write_array(const Buffer& to, std::int64_t first, const 
 /// A view of `from` as other elements. `convert` takes some at a time, and may throw.
 template <class To, class From>
 Buffer converted(const Buffer& from,
-                 std::function<void(std::int64_t first, const Array<From>&, To*)> convert) {
+                 const std::function<void(std::int64_t first, const Array<From>&, To*)>& convert) {
   return generated<To>(from.size() / sizeof(From), [=](std::int64_t first, std::span<To> to) {
     constexpr std::int64_t at_once = 1 << 18;
     const auto step = std::min<std::int64_t>(at_once, (window_bytes() / sizeof(From)));

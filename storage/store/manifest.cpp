@@ -134,10 +134,12 @@ std::string print_manifest(const Manifest& manifest) {
            {"prepared_version", manifest.prepared_version},
            {"file_bytes", manifest.file_bytes},
            {"checksum_of_checksums", manifest.checksum_of_checksums}};
-  std::vector<Manifest::Field> fields = manifest.fields;
-  std::ranges::stable_sort(fields, {}, &Manifest::Field::role);
-  for (const Manifest::Field& field : fields) {
-    all["fields"].push_back({{"role", field_role_names.at(static_cast<std::size_t>(field.role))},
+  std::multimap<FieldRole, Manifest::Field> by_role;
+  for (const Manifest::Field& field : manifest.fields) {
+    by_role.emplace(field.role, field);
+  }
+  for (const auto& [role, field] : by_role) {
+    all["fields"].push_back({{"role", field_role_names.at(static_cast<std::size_t>(role))},
                              {"name", field.name},
                              {"shape", stored_shape(field.type)},
                              {"dtype", dtype_name(field.type)},

@@ -101,7 +101,8 @@ void open_with_checksums(const Folder& folder, Store& store) {
   for (const auto& [name, size] : store.manifest.file_bytes) {
     const std::size_t sum_bytes =
         divide_up<std::size_t>(size, checked_block_bytes) * sizeof(std::uint64_t);
-    if ((offset += sum_bytes) > sums.size()) {
+    offset += sum_bytes;
+    if (offset > sums.size()) {
       reject("{} is damaged: {} is too short", store.name, store_files::checksums);
     }
     if (is_of_prepared_layout(name) && !folder.has(name)) {

@@ -109,7 +109,7 @@ partition::LocalGraph paged_part(comm::Communicator& comm, const Store& store,
 
 std::vector<StoredField> fields_of(const Store& store, const partition::LocalGraph& part,
                                    int rank) {
-  const graph::StoredRows& rows = part.stored.value();
+  const graph::StoredRows rows = part.stored.value_or(graph::StoredRows());
   std::vector<StoredField> fields = store.fields();
   for (auto& [role, name, values, is_complex] : fields) {
     const Ownership& owners =
@@ -128,7 +128,8 @@ std::vector<StoredField> fields_of(const Store& store, const partition::LocalGra
 std::optional<Buffer> weights_among(const std::vector<StoredField>& fields) {
   for (const auto& [role, name, values, is_complex] : fields) {
     if (role == FieldRole::edge && name == "weight" && values.shape().size() == 1) {
-      return with_type(values.dtype(), [file = values.buffer()]<class T> {
+      const Buffer& file = values.buffer();
+      return with_type(values.dtype(), [&file]<class T> {
         return std::is_same_v<T, double> ? file : cast_view<double, T>(file);
       });
     }
@@ -137,7 +138,7 @@ std::optional<Buffer> weights_among(const std::vector<StoredField>& fields) {
 }
 
 void load_rows(comm::Communicator& comm, partition::LocalGraph& part) {
-  const graph::StoredRows rows = std::exchange(part.stored, {}).value();
+  const graph::StoredRows rows = std::exchange(part.stored, {}).value_or(graph::StoredRows());
   Array<std::uint32_t> sources;
   comm::agree(comm, [&] {
     check_memory(rows.edges * 8, fmt::format("its share of {}, unless that is paged", rows.name));
