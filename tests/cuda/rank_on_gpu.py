@@ -56,7 +56,8 @@ def main():
         assert (total.device, total.tolist()) == (runtime.device, x.sum(0).tolist())
         everywhere = tg.all_reduce(tg.autograd.grad(own[0].sum(), x))
         assert everywhere.tolist() == tg.ones_like(x).tolist()
-        print(runtime.last_execution_trace["schedule"], runtime.device, flush=True)
+        # In one piece, since mpirun joins the ranks' outputs.
+        print(f"{runtime.last_execution_trace['schedule']} {runtime.device}", flush=True)
 
 
 main()
