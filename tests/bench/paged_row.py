@@ -62,8 +62,8 @@ def paged(board):
         evict(store)
         peers = {"reading CSR": read_seconds(store)}
         report = board.tiga([], "pagerank", *common, "--iterations", 1)[0]
-        with h5py.File(output) as file:
-            np.testing.assert_allclose(file["rank"][:], ranks, rtol=1e-3)
+        with h5py.File(output) as file:  # a hub sums a million terms in float32
+            np.testing.assert_allclose(file["rank"][:], ranks, rtol=1e-2)
         case = board.record("paged", f"{graph} PageRank", report["seconds"]["compute"], peers)
         case.note = f"; {figures(report)}"
     evict(store)
