@@ -62,10 +62,12 @@ def paged(board):
         evict(store)
         peers = {"reading CSR": read_seconds(store)}
         report = board.tiga([], "pagerank", *common, "--iterations", 1)[0]
-        with h5py.File(output) as file:  # a hub sums a million terms in float32
-            np.testing.assert_allclose(file["rank"][:], ranks, rtol=1e-2)
+        with h5py.File(output) as file:
+            errors = np.abs(file["rank"][:] / ranks - 1)
+        # A hub sums up to a million terms in float32.
+        np.testing.assert_array_less(errors, np.where(in_degrees > 100_000, 1e-2, 1e-3))
         case = board.record("paged", f"{graph} PageRank", report["seconds"]["compute"], peers)
-        case.note = f"; {figures(report)}"
+        case.note = f"; {figures(report)}, worst relative error {errors.max():.1e}"
     evict(store)
     report = board.tiga([], "propagate", *common, "--features", 32)[0]
     with h5py.File(output) as file:
