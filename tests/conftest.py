@@ -140,6 +140,14 @@ def data():
     return Path(os.environ["TIGA_TEST_DATA"]).resolve()
 
 
+@pytest.fixture(scope="session")
+def faults(tmp_path_factory):
+    """The path of tests/launch/faults.c as a library to preload."""
+    library = tmp_path_factory.mktemp("faults") / "faults.so"
+    run(["cc", "-shared", "-fPIC", "-o", library, ROOT / "tests/launch/faults.c"], check=True)
+    return str(library)
+
+
 @pytest.fixture(autouse=True)
 def seeded_torch():
     if torch := sys.modules.get("torch"):

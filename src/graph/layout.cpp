@@ -26,14 +26,21 @@ BlockLimits limits_for(const LayoutRequest& request, std::int64_t edges) {
 /// There is always a block, so that a fold over no rows still runs and gives its identity.
 std::vector<Block> cut_into_blocks(const Csr& csr, const Renumbering& renumbering,
                                    BlockLimits limits) {
-  std::vector<Block> blocks(1);
-  for (std::int64_t row = 0; row < csr.rows(); ++row) {
-    if (const Block last = blocks.back();
-        row - last.first_row == limits.rows || last.end_edge - last.first_edge >= limits.edges) {
-      blocks.push_back({row, row, last.end_edge, last.end_edge});
+  std::vector<Block> blocks;
+  for (Block block; blocks.empty() || block.end_row < csr.rows(); blocks.push_back(block)) {
+    block.first_row = block.end_row;
+    block.first_edge = block.end_edge;
+    const std::int64_t last_row = std::min(block.first_row + limits.rows, csr.rows());
+    const std::int64_t enough = block.first_edge + limits.edges;
+    if (!renumbering.moves()) {
+      const std::int64_t* starts = csr.row_starts.data();
+      block.end_row =
+          std::lower_bound(starts + block.first_row, starts + last_row, enough) - starts;
+      block.end_edge = starts[block.end_row];
     }
-    blocks.back().end_row = row + 1;
-    blocks.back().end_edge += csr.degree(renumbering.old_row(row));
+    while (block.end_row < last_row && block.end_edge < enough) {
+      block.end_edge += csr.degree(renumbering.old_row(block.end_row++));
+    }
   }
   return blocks;
 }

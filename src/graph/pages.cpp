@@ -10,6 +10,35 @@
 #include "graph/whole.hpp"
 
 namespace tiga::graph {
+namespace {
+
+/// Drops the edges of `csr` whose sources lie in other blocks. Its edge ids become the positions
+/// that the rest had.
+void keep_block(Csr& csr, const PageRequest& request, Page& page) {
+  const auto [bits, index] = request.block;
+  const auto first_source = static_cast<std::uint32_t>(index << bits);
+  const Array<std::uint8_t> is_read((csr.owned_sources >> bits) + 1, 0);
+  const Array<std::uint32_t> positions(request.with_positions ? csr.edges() : 0);
+  std::uint32_t* sources = csr.sources.data();
+  std::int64_t kept = 0;
+  for (std::int64_t edge = 0; std::int64_t& end : csr.row_starts) {
+    for (; edge < end; ++edge) {
+      const std::int64_t block = std::int64_t{sources[edge]} >> bits;
+      is_read[block] = 1;
+      sources[kept] = sources[edge] - first_source;
+      if (!positions.empty()) {
+        positions[kept] = edge;
+      }
+      kept += block == index ? 1 : 0;
+    }
+    end = kept;
+  }
+  csr.sources = csr.sources.slice(0, kept);
+  csr.edge_ids = positions.slice(0, positions.empty() ? 0 : kept);
+  page.reads_block.assign(is_read.begin(), is_read.end());
+}
+
+} // namespace
 
 Array<std::int64_t> StoredRows::read_starts(std::int64_t first, std::int64_t count) const {
   const Array<std::int64_t> starts = read_array<std::int64_t>(row_starts, first, count + 1);
@@ -18,6 +47,14 @@ Array<std::int64_t> StoredRows::read_starts(std::int64_t first, std::int64_t cou
     reject("{} is damaged: its row_ptr does not ascend", name);
   }
   return starts;
+}
+
+StoredRows StoredRows::part(std::int64_t first, std::int64_t count) const {
+  StoredRows some = *this;
+  some.rows = count;
+  some.row_starts =
+      row_starts.slice(first * sizeof(std::int64_t), (count + 1) * sizeof(std::int64_t));
+  return some;
 }
 
 PageReader::PageReader(const StoredRows& stored, PageRequest request)
@@ -74,11 +111,14 @@ Page PageReader::completed(Page page, const Array<std::int64_t>& starts,
     page.source_ids = index.ids();
     csr.owned_sources = page.source_ids.size();
   }
+  if (request_.numbering == Numbering::block) {
+    keep_block(csr, request_, page);
+  }
   csr = request_.transposed ? transposed(csr) : csr;
   page.layout = build_layout(csr, {}, {});
   if (request_.with_positions) {
-    const Array<std::int64_t> positions(page.edges);
-    for (std::int64_t slot = 0; slot < page.edges; ++slot) {
+    const Array<std::int64_t> positions(csr.edges());
+    for (std::int64_t slot = 0; slot < csr.edges(); ++slot) {
       positions[slot] = page.first_edge + (csr.edge_ids.empty() ? slot : csr.edge_ids[slot]);
     }
     page.layout.edge_ids = IndexArray(positions);
@@ -91,6 +131,9 @@ Page PageReader::completed(Page page, const Array<std::int64_t>& starts,
     device::gather_rows(
         rows, page.edge_ids.empty() ? field.slice(page.first_edge * bytes, rows.size()) : field,
         page.edge_ids, bytes);
+  }
+  if (request_.when_read) {
+    request_.when_read(page);
   }
   return page;
 }

@@ -3,6 +3,7 @@
 // A stored graph is run a page at a time, and a page is a small graph like any other.
 
 #include <deque>
+#include <functional>
 #include <future>
 
 #include "graph/layout.hpp"
@@ -15,7 +16,10 @@ enum class Numbering : std::uint8_t {
   whole,    ///< The graph's sources.
   prepared, ///< StoredRows::source_order.
   own,      ///< Page::source_ids.
+  block,    ///< Those of PageRequest::block. Edges from other sources are left out.
 };
+
+struct Page;
 
 struct PageRequest {
   /// An edge field on disk, of which each page gets its rows.
@@ -24,7 +28,14 @@ struct PageRequest {
     std::size_t row_bytes;
   };
 
+  /// Sources are cut into blocks of 2 to the power of `bits`.
+  struct Block {
+    int bits = 0;
+    std::int64_t index = 0;
+  };
+
   Numbering numbering = Numbering::whole;
+  Block block = {};
   bool transposed = false; ///< It needs the `own` numbering.
   /// Whether the layout has, for each edge, its position among this rank's edges as an int64.
   bool with_positions = false;
@@ -36,6 +47,8 @@ struct PageRequest {
   std::int64_t most_edges = 1;
   std::int64_t most_sources = 1; ///< Under the `own` numbering.
   int ahead = 0;                 ///< How many reads are under way while a page is used.
+  /// If it is set, the thread that has read a page calls it, beside those of other pages.
+  std::function<void(Page&)> when_read = {};
 };
 
 struct Page {
@@ -47,9 +60,13 @@ struct Page {
   bool resumes = false;
   bool finishes = true;
   Array<std::uint64_t> source_ids = {}; ///< Ascending.
+  std::vector<bool> reads_block = {};   ///< Under the `block` numbering: those of all its edges.
   IndexArray edge_ids = {};             ///< The edges' rows in fields, if those are not in order.
   Layout layout = {};
   std::vector<Buffer> fields = {};
+  std::optional<std::vector<Buffer>> results = {}; ///< For PageRequest::when_read to fill.
+
+  bool is_part_of_row() const { return resumes || !finishes; }
 };
 
 /// Reads pages in order, on threads of its own. Where pages end depends on the request alone.

@@ -53,21 +53,22 @@ void fill_rows(Layout& layout, const Csr& csr, const Renumbering& renumbering,
               Array<std::uint32_t>(csr.edges())};
   }
   std::vector<std::int64_t> ghost_edges(blocks.size());
-  parallel_for(std::ssize(blocks), [&](std::int64_t index, int) {
-    std::int64_t in_block = 0;
-    for (std::int64_t row = blocks[index].first_row; row < blocks[index].end_row; ++row) {
-      const std::int64_t old = renumbering.old_row(row);
-      const std::int64_t ghosts = count_late(csr, renumbering, request.early_ghosts, old);
-      in_block += ghosts;
-      if (split) {
-        tables.starts[csr.rows() + row + 1] = ghosts;
-      }
-      if (copies) {
-        tables.starts[row + 1] = csr.degree(old) - (split ? ghosts : 0);
-      }
-    }
-    ghost_edges[index] = in_block;
-  });
+  parallel_for(
+      copies || csr.ghost_sources > 0 ? std::ssize(blocks) : 0, [&](std::int64_t index, int) {
+        std::int64_t in_block = 0;
+        for (std::int64_t row = blocks[index].first_row; row < blocks[index].end_row; ++row) {
+          const std::int64_t old = renumbering.old_row(row);
+          const std::int64_t ghosts = count_late(csr, renumbering, request.early_ghosts, old);
+          in_block += ghosts;
+          if (split) {
+            tables.starts[csr.rows() + row + 1] = ghosts;
+          }
+          if (copies) {
+            tables.starts[row + 1] = csr.degree(old) - (split ? ghosts : 0);
+          }
+        }
+        ghost_edges[index] = in_block;
+      });
   for (std::size_t index = 0; index < blocks.size(); ++index) {
     layout.add_block(blocks[index].first_row, blocks[index].end_row, ghost_edges[index] > 0);
   }

@@ -23,6 +23,9 @@ struct StoredRows {
   Buffer source_order = {};   ///< uint32: the sources that have edges, those with most first.
   Buffer sorted_sources = {}; ///< uint32, by edge but in any order within a row: places in that.
 
+  /// Some of the rows, with what they need to be paged.
+  StoredRows part(std::int64_t first, std::int64_t count) const;
+
   /// The starts of `count` rows from `first`, and their end. It throws unless they ascend.
   Array<std::int64_t> read_starts(std::int64_t first, std::int64_t count) const;
 };

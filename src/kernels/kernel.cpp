@@ -40,7 +40,7 @@ LoopFunction lower(const ir::Program& program, const ir::Op& op,
   } else if (traits.kind == graph::LayoutKind::sliced) {
     traverse_slices(kernel);
   } else {
-    traverse_rows(kernel, traits);
+    traverse_rows(kernel, traits, choose_layout(program, op, true) == graph::LayoutKind::sliced);
   }
   return std::move(kernel).finish();
 }

@@ -119,7 +119,7 @@ private:
   Reg edge_ = 0; // the one that is being sent along
 };
 
-void traverse_rows(KernelWriter& kernel, const graph::LayoutTraits& traits);
+void traverse_rows(KernelWriter& kernel, const graph::LayoutTraits& traits, bool edges_in_lanes);
 void traverse_slices(KernelWriter& kernel);
 void traverse_pieces(KernelWriter& kernel, const graph::LayoutTraits& traits);
 

@@ -41,7 +41,7 @@ ir::Program optimize(ir::Program program);
 
 /// An apply in three steps, for a row whose edges come a part at a time. The program's body has
 /// the apply for the first part, that for each later one, and perhaps a map that finishes the row.
-/// The applies end in bare states, and the second starts from the values `carried`.
+/// The applies end in bare states, and the second goes on from the values `carried`.
 struct Continued {
   ir::Program program;
   ir::ValueIds carried;

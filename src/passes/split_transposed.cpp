@@ -4,6 +4,7 @@
 #include <span>
 
 #include "base/fail.hpp"
+#include "ir/recording.hpp"
 #include "ir/verifier.hpp"
 #include "passes/passes.hpp"
 
@@ -131,16 +132,26 @@ Continued continued(ir::Program program, Op apply) {
   const std::optional<Op> finish = Splitter(program).split(apply);
   Continued steps;
   Op later = apply;
-  // Then nothing starts from the identity but the row as a whole.
-  later.attributes.entries["order"] = std::string(ir::name_of(Order::strict));
-  ir::Region& start = later.regions[static_cast<std::size_t>(ApplyRegion::identity)];
-  const auto parts = std::ssize(start.yielded);
-  start = {};
+  const auto region = [&](ApplyRegion which) -> ir::Region& {
+    return later.regions[static_cast<std::size_t>(which)];
+  };
+  const ir::Region combine = region(ApplyRegion::combine);
+  const std::size_t parts = combine.yielded.size();
+  ir::Region so_far;
   for (const ValueId state : std::span(apply.results).last(parts)) {
-    const ir::TensorType type = program.tensor(state);
-    start.ops.push_back({.kind = OpKind::at_row,
-                         .operands = {steps.carried.emplace_back(program.add_value(type))},
-                         .results = {start.yielded.emplace_back(program.add_value(type.item()))}});
+    const ValueId part = combine.arguments[so_far.ops.size()];
+    so_far.ops.push_back(
+        {.kind = OpKind::at_row,
+         .operands = {steps.carried.emplace_back(program.add_value(program.tensor(state)))},
+         .results = {so_far.yielded.emplace_back(part)}});
+  }
+  if (apply.attributes.order() == Order::strict) {
+    region(ApplyRegion::identity) = so_far;
+  } else {
+    region(ApplyRegion::node) = {
+        {combine.arguments.begin() + std::ssize(so_far.ops), combine.arguments.end()},
+        ir::joined(so_far.ops, combine.ops),
+        combine.yielded};
   }
   program.body.ops = {apply, later};
   if (finish) {

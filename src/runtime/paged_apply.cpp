@@ -2,8 +2,10 @@
 
 #include "base/clock.hpp"
 #include "base/disk.hpp"
+#include "base/parallel.hpp"
 #include "device/memory.hpp"
 #include "device/rows.hpp"
+#include "ir/recording.hpp"
 
 namespace tiga::runtime {
 namespace {
@@ -74,6 +76,9 @@ void PagedApply::choose_numbering(Pass& pass) {
     }
   } else if (on_disk == 0 || leaves_room(tier_of(device_), on_disk)) {
     numbering = Numbering::whole;
+  } else if (op_.attributes.order() == Order::free && edge_outputs_ == 0) {
+    numbering = Numbering::block;
+    return;
   }
   for (const ir::Read& read : reads_) {
     if (is_gathered(read) && numbering != Numbering::own) {
@@ -84,7 +89,7 @@ void PagedApply::choose_numbering(Pass& pass) {
   }
 }
 
-void PagedApply::size(graph::PageRequest& request, const PartialResults& results) const {
+PageCosts PagedApply::costs_of(const PartialResults& results) const {
   PageCosts costs;
   for (const ir::Read& read : reads_) {
     if (read.access == Access::edge) {
@@ -99,7 +104,7 @@ void PagedApply::size(graph::PageRequest& request, const PartialResults& results
         results.is_folded(index) ? 0 : results.type(index).item_bytes();
   }
   costs.source *= place_.environment.comm.size() > 1 ? 2 : 1; // and as much for a peer's page
-  size_pages(request, costs, place_.options, device_);
+  return costs;
 }
 
 void PagedApply::fill_with_identities(const PartialResults& results) const {
@@ -115,9 +120,8 @@ void PagedApply::fill_with_identities(const PartialResults& results) const {
   }
 }
 
-std::map<ir::Read, Buffer> PagedApply::inputs_of(const graph::Page& page, const Pass& pass,
-                                                 PageHalo* halo) const {
-  std::map<ir::Read, Buffer> inputs = pass.sources;
+Inputs PagedApply::inputs_of(const graph::Page& page, const Pass& pass, PageHalo* halo) const {
+  Inputs inputs = pass.sources;
   auto read_ahead = page.fields.begin();
   for (const ir::Read& read : reads_) {
     const Buffer& whole = array_of(read);
@@ -140,44 +144,33 @@ std::map<ir::Read, Buffer> PagedApply::inputs_of(const graph::Page& page, const 
 }
 
 /// `parts` has room for the edge outputs, and for the others too if the page finishes its row.
-void PagedApply::continue_row(const graph::Page& page, Pass& pass,
-                              const std::map<ir::Read, Buffer>& inputs, std::vector<Buffer> parts) {
-  LongRows& kept =
-      long_rows_ ? *long_rows_ : long_rows_.emplace(passes::continued(place_.program, op_));
-  const ir::Program& program = kept.steps.program;
-  const std::vector<ir::Op>& ops = program.body.ops;
-  while (kept.routines.size() < ops.size()) {
-    kept.routines.push_back(
-        place_.executor.compile(program, ops[kept.routines.size()], traits_for(op_, false)));
-  }
-  const auto input = [&](const ir::Read& read) {
-    return pass.carried.contains(read.value) ? pass.carried.at(read.value) : inputs.at(read);
-  };
+void PagedApply::continue_row(const graph::Page& page, Pass& pass, const Inputs& inputs,
+                              std::vector<Buffer> parts) {
+  const ApplySteps& kept =
+      of_long_rows_ ? *of_long_rows_
+                    : of_long_rows_.emplace(place_.executor, place_.program, op_, has_positions_);
   const std::vector<Buffer> of_row(parts.begin() + static_cast<std::ptrdiff_t>(edge_outputs_),
                                    parts.end());
   parts.resize(edge_outputs_);
-  for (const ir::ValueId state : kept.steps.carried) {
-    parts.push_back(device::passing_buffer(device_, program.tensor(state).item_bytes()));
-  }
-  const std::size_t step = page.resumes ? 1 : 0;
-  launch_once(program, ops[step], *kept.routines[step], 1, &page.layout,
-              has_positions_ ? page.first_edge : 0, input, parts);
-  for (std::size_t index = edge_outputs_; index < parts.size(); ++index) {
-    pass.carried[kept.steps.carried[index - edge_outputs_]] = parts[index];
-    pass.carried[ops[0].results[index]] = parts[index];
-  }
-  if (page.finishes && ops.size() > 2) {
-    launch_once(program, ops[2], *kept.routines[2], 1, nullptr, 0, input, of_row);
+  const std::vector<Buffer> before = std::exchange(pass.states, kept.new_states(1));
+  kept.advance(page, page.resumes, inputs, before, ir::joined(parts, pass.states));
+  if (page.finishes) {
+    kept.finish(1, inputs, pass.states, of_row);
   }
 }
 
-void PagedApply::run_page(const graph::Page& page, const Routine& routine, Pass& pass,
-                          PageHalo* halo) {
-  const std::map<ir::Read, Buffer> inputs = inputs_of(page, pass, halo);
-  const bool is_part_of_row = !place_.transposed && (page.resumes || !page.finishes);
+std::pair<std::int64_t, std::int64_t>
+PagedApply::first_row_and_edge(const graph::Page& page) const {
+  return {place_.transposed ? -1 : page.first_row, page.edge_ids.empty() ? page.first_edge : -1};
+}
+
+/// The page's parts of the results. It changes `pass` only for a part of a row.
+std::vector<Buffer> PagedApply::compute(const graph::Page& page, const Routine& routine, Pass& pass,
+                                        PageHalo* halo) {
+  const Inputs inputs = inputs_of(page, pass, halo);
+  const bool is_part_of_row = !place_.transposed && page.is_part_of_row();
   const std::int64_t rows = place_.transposed ? page.source_ids.size() : page.rows;
-  const std::int64_t first_row = place_.transposed ? -1 : page.first_row;
-  const std::int64_t first_edge = page.edge_ids.empty() ? page.first_edge : -1;
+  const auto [first_row, first_edge] = first_row_and_edge(page);
   std::vector<Buffer> parts;
   const std::size_t count = is_part_of_row && !page.finishes ? edge_outputs_ : op_.results.size();
   parts.reserve(count);
@@ -192,8 +185,16 @@ void PagedApply::run_page(const graph::Page& page, const Routine& routine, Pass&
         place_.program, op_, routine, rows, &page.layout, has_positions_ ? page.first_edge : 0,
         [&](const ir::Read& read) { return inputs.at(read); }, parts);
   }
+  return parts;
+}
+
+void PagedApply::run_page(const graph::Page& page, const Routine& routine, Pass& pass,
+                          PageHalo* halo) {
+  const std::vector<Buffer> parts =
+      page.results ? *page.results : compute(page, routine, pass, halo);
+  const auto [first_row, first_edge] = first_row_and_edge(page);
   const auto folds = ir::partwise_folds(op_.region(ir::ApplyRegion::combine));
-  for (std::size_t index = 0; index < count; ++index) {
+  for (std::size_t index = 0; index < parts.size(); ++index) {
     const ir::TensorType& type = pass.results.type(index);
     if (index < edge_outputs_) {
       pass.results.close(index, first_edge, parts[index], page.edge_ids);
@@ -220,7 +221,24 @@ void PagedApply::run(const Routine& routine, Statistics& statistics) {
     }
   }
   choose_numbering(pass);
-  size(pass.request, pass.results);
+  if (pass.request.numbering == Numbering::block) {
+    statistics.pages = std::max(statistics.pages, run_in_blocks(pass));
+    return;
+  }
+  // Threads that each take a whole page never wait for each other, and find it in their caches.
+  const int threads = thread_count();
+  graph::PageRequest& request = pass.request;
+  if (size_pages(request, costs_of(pass.results), place_.options, device_) >
+          request.ahead + threads &&
+      request.ahead > 0 && request.numbering != Numbering::own && !device_.is_gpu() &&
+      place_.stored.edges > threads * request.most_edges) {
+    request.ahead += threads;
+    request.when_read = [&](graph::Page& page) {
+      if (!page.is_part_of_row()) {
+        page.results = compute(page, routine, pass, nullptr);
+      }
+    };
+  }
   if (place_.transposed) {
     fill_with_identities(pass.results);
   }

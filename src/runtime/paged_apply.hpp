@@ -1,15 +1,16 @@
 #pragma once
 
-#include "passes/passes.hpp"
+#include "runtime/apply_steps.hpp"
 #include "runtime/paging.hpp"
 
 namespace tiga::runtime {
 
 /// An apply over a graph on disk.
 ///
-/// On one rank, source fields that fit in memory are read in place. Otherwise each page gathers the
-/// rows of its own sources first. Over a transposed relation those are the rows of the kernel, and
-/// their states are folded back into the result.
+/// On one rank, source fields that fit in memory are read in place, and larger ones in blocks if
+/// the order is free. Otherwise each page gathers the rows of its own sources first. Over a
+/// transposed relation those are the rows of the kernel, and their states are folded back into the
+/// result.
 class PagedApply {
 public:
   struct Place {
@@ -36,27 +37,28 @@ private:
   struct Pass {
     PartialResults results;
     graph::PageRequest request = {};
-    std::map<ir::Read, Buffer> sources = {};    ///< Fields that are whole in memory.
-    std::map<ir::ValueId, Buffer> carried = {}; ///< The state of a row that has several pages.
-  };
-
-  /// The kernels for a row that has several pages. They are compiled if there is one.
-  struct LongRows {
-    passes::Continued steps;
-    std::vector<std::unique_ptr<Routine>> routines = {};
+    Inputs sources = {};             ///< Fields that are whole in memory.
+    std::vector<Buffer> states = {}; ///< Those of a row that has several pages.
   };
 
   const Buffer& array_of(const ir::Read& read) const;
   std::size_t item_bytes(const ir::Read& read) const;
   bool is_gathered(const ir::Read& read) const;
   void choose_numbering(Pass& pass);
-  void size(graph::PageRequest& request, const PartialResults& results) const;
+  PageCosts costs_of(const PartialResults& results) const;
   void fill_with_identities(const PartialResults& results) const;
-  std::map<ir::Read, Buffer> inputs_of(const graph::Page& page, const Pass& pass,
-                                       PageHalo* halo) const;
+  Inputs inputs_of(const graph::Page& page, const Pass& pass, PageHalo* halo) const;
+  /// Negative for rows or edges that are scattered.
+  std::pair<std::int64_t, std::int64_t> first_row_and_edge(const graph::Page& page) const;
+  std::vector<Buffer> compute(const graph::Page& page, const Routine& routine, Pass& pass,
+                              PageHalo* halo);
   void run_page(const graph::Page& page, const Routine& routine, Pass& pass, PageHalo* halo);
-  void continue_row(const graph::Page& page, Pass& pass, const std::map<ir::Read, Buffer>& inputs,
+  void continue_row(const graph::Page& page, Pass& pass, const Inputs& inputs,
                     std::vector<Buffer> parts);
+  std::int64_t run_in_blocks(Pass& pass);
+  void load_sources(Pass& pass, std::int64_t first, std::int64_t count) const;
+  void finish_rows(Pass& pass, const ApplySteps& steps, const std::vector<Buffer>& states,
+                   std::int64_t first_row, std::int64_t rows) const;
 
   Place place_;
   const ir::Op& op_;
@@ -65,8 +67,9 @@ private:
   std::vector<ir::Read> reads_;
   std::size_t edge_outputs_;
   bool has_positions_;
-  IndexArray source_order_; // once it has been read
-  std::optional<LongRows> long_rows_;
+  IndexArray source_order_;                // once it has been read
+  std::optional<ApplySteps> of_long_rows_; // these are compiled if they are needed
+  std::optional<ApplySteps> of_blocks_;
 };
 
 } // namespace tiga::runtime

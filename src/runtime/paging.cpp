@@ -5,6 +5,7 @@
 #include "base/budget.hpp"
 #include "base/clock.hpp"
 #include "base/hash.hpp"
+#include "base/numbers.hpp"
 #include "device/memory.hpp"
 #include "device/rows.hpp"
 
@@ -26,8 +27,8 @@ std::int64_t how_many(std::size_t room, std::size_t bytes_each, std::int64_t mos
 
 } // namespace
 
-void size_pages(graph::PageRequest& request, const PageCosts& costs, const PageOptions& options,
-                Device device) {
+std::int64_t size_pages(graph::PageRequest& request, const PageCosts& costs,
+                        const PageOptions& options, Device device) {
   constexpr std::int64_t most = 1 << 30;
   const std::size_t eighth = room_for_pages(device) / 8;
   const bool gathers = request.numbering == graph::Numbering::own;
@@ -40,8 +41,22 @@ void size_pages(graph::PageRequest& request, const PageCosts& costs, const PageO
   request.most_edges =
       how_many((gathers ? 3 : 4) * eighth / reads, edge, gathers ? most : most_cached_edges);
   request.most_rows = how_many((gathers ? 1 : 2) * eighth, costs.row + (16 * reads) + 16,
-                               options.rows.value_or(gathers ? most : 1 << 20));
+                               options.rows.value_or(gathers ? most : 1 << 17));
   request.most_sources = how_many(3 * eighth, costs.source + (8 * reads) + 24, most);
+  return std::min(how_many(4 * eighth, request.most_edges * edge, most),
+                  how_many(2 * eighth, request.most_rows * (costs.row + 32), most));
+}
+
+std::int64_t size_blocks(graph::PageRequest& request, const PageCosts& costs,
+                         std::size_t state_bytes, const PageOptions& options, Device device) {
+  constexpr std::int64_t most = 1 << 30;
+  const std::size_t eighth = room_for_pages(device) / 8;
+  size_pages(request, costs, options, device);
+  request.most_edges = divide_up<std::int64_t>(request.most_edges, 4);
+  request.most_rows = divide_up<std::int64_t>(request.most_rows, 4);
+  request.block.bits = std::bit_width(std::uint64_t(how_many(3 * eighth, costs.source, most))) - 1;
+  const std::size_t of_sources = costs.source << request.block.bits;
+  return how_many((5 * eighth) - std::min(of_sources, 3 * eighth), state_bytes, most);
 }
 
 std::int64_t for_each_page(comm::Communicator& comm, const graph::StoredRows& stored,

@@ -15,9 +15,15 @@ struct PageCosts {
   std::size_t source = 0; ///< Under the `own` numbering.
 };
 
-/// Fills in the sizes of `request`, so that its pages fit the room that the budget has.
-void size_pages(graph::PageRequest& request, const PageCosts& costs, const PageOptions& options,
-                Device device);
+/// Fills in the sizes of `request`, so that its pages fit the room that the budget has. Returns how
+/// many of them would fit at once.
+std::int64_t size_pages(graph::PageRequest& request, const PageCosts& costs,
+                        const PageOptions& options, Device device);
+
+/// The same for the `block` numbering, with the size of a block of sources. Returns the rows of a
+/// block of states, each of which has `state_bytes`.
+std::int64_t size_blocks(graph::PageRequest& request, const PageCosts& costs,
+                         std::size_t state_bytes, const PageOptions& options, Device device);
 
 /// Collective. Runs `use` on each page, and on empty ones while other ranks have more. Returns how
 /// many this rank had.

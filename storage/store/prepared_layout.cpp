@@ -28,7 +28,7 @@ constexpr std::int64_t chunk_edges = 1 << 16;
 constexpr std::int64_t longest_chunk = (chunk_edges / 4) + (4 * chunk_edges);
 constexpr std::int64_t overhang = 16; // how far unpacking may read past a chunk
 
-struct Group {
+struct alignas(32) Group {
   std::array<std::uint8_t, 16> shuffle;
   std::uint8_t bytes;
 };
@@ -74,8 +74,8 @@ struct Unpacker {
     const auto load = [](const void* bytes) {
       return _mm_loadu_si128(static_cast<const __m128i*>(bytes));
     };
-    __m128i sums = _mm_setzero_si128();
-    __m128i most = sums;
+    __m128i before = _mm_setzero_si128(); // the last number, in every lane
+    __m128i most = before;
     Unpacker at = *this; // which no store can alias
     for (; at.done + 4 <= at.numbers.size() && at.from < at.end; at.done += 4) {
       const Group& group = groups[at.lengths[at.done / 4]];
@@ -83,13 +83,15 @@ struct Unpacker {
       at.from += group.bytes;
       four = _mm_add_epi32(four, _mm_slli_si128(four, 4));
       four = _mm_add_epi32(four, _mm_slli_si128(four, 8));
-      sums = _mm_add_epi32(four, _mm_shuffle_epi32(sums, 0xff));
+      const __m128i sums = _mm_add_epi32(four, before);
+      before = _mm_add_epi32(before, _mm_shuffle_epi32(four, 0xff));
       most = _mm_max_epu32(most, sums);
       _mm_storeu_si128(reinterpret_cast<__m128i*>(&at.numbers[at.done]), sums);
     }
     *this = at;
-    last = std::bit_cast<std::array<std::uint32_t, 4>>(sums)[3];
-    largest = std::ranges::max(std::bit_cast<std::array<std::uint32_t, 4>>(most));
+    last = _mm_cvtsi128_si32(before);
+    most = _mm_max_epu32(most, _mm_srli_si128(most, 8));
+    largest = _mm_cvtsi128_si32(_mm_max_epu32(most, _mm_srli_si128(most, 4)));
   }
   // NOLINTEND(portability-simd-intrinsics)
 #else

@@ -1,5 +1,6 @@
 """A graph of a billion edges in 2 GiB, against the time that the disk takes to read it as CSR."""
 
+import json
 import mmap
 import os
 import shutil
@@ -47,6 +48,7 @@ def first_step(store):
 def paged(board):
     options = board.options
     store, output = options.folder / "paged.gfg", options.folder / "result.h5"
+    trace = options.folder / "trace.json"
     graph = f"rmat:{25 - options.shrink}:32:{options.seed}"
     shutil.rmtree(store, ignore_errors=True)
 
@@ -61,13 +63,15 @@ def paged(board):
     for _ in range(options.repeats):
         evict(store)
         peers = {"reading CSR": read_seconds(store)}
-        report = board.tiga([], "pagerank", *common, "--iterations", 1)[0]
+        report = board.tiga([], "pagerank", *common, "--iterations", 1, "--trace", trace)[0]
+        events = json.loads(trace.read_text())["traceEvents"]
+        [step] = (event["dur"] / 1e6 for event in events if event["name"] == "loop")
         with h5py.File(output) as file:
             errors = np.abs(file["rank"][:] / ranks - 1)
-        # A hub sums up to a million terms in float32.
-        np.testing.assert_array_less(errors, np.where(in_degrees > 100_000, 1e-2, 1e-3))
-        case = board.record("paged", f"{graph} PageRank", report["seconds"]["compute"], peers)
+        np.testing.assert_array_less(errors, 1e-4)
+        case = board.record("paged", f"{graph} PageRank", step, peers)
         case.note = f"; {figures(report)}, worst relative error {errors.max():.1e}"
+        case.note += f", {report['seconds']['compute']:.2f} s with the first ranks and the result"
     evict(store)
     report = board.tiga([], "propagate", *common, "--features", 32)[0]
     with h5py.File(output) as file:

@@ -67,6 +67,25 @@ TEST_CASE("random programs agree with the reference on any ranks and threads") {
   CHECK(layouts.size() == (on_gpu() ? 2 : 3));
 }
 
+TEST_CASE("random programs give the same on paged graphs") {
+  for (int seed = 0; seed < program_count() / 2; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const Edges edges = random_graph(random);
+    const auto [program, inputs, exact] = random_program(random, edges);
+    const Tensors paged = run(program, edges, inputs,
+                              {.ranks = seed % 4 == 3 ? 3 : 1,
+                               .threads = 2,
+                               .page_rows = 1 + random.below(20),
+                               .fields_on_disk = seed % 2 == 1 || random.one_in(2)})
+                              .outputs;
+    for (const auto& [name, tensor] :
+         run(program, edges, inputs, {.backend = Backend::reference}).outputs) {
+      check_close(paged.at(name), tensor, exact);
+    }
+  }
+}
+
 Tensor small_integers(Random& random, const Shape& shape) {
   Tensor tensor(DType::float64, shape);
   for (double& value : tensor.values<double>()) {

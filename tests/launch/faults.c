@@ -27,6 +27,10 @@ ssize_t pwrite64(int file, const void* bytes, size_t size, off64_t offset) {
   return fails() ? -1 : syscall(SYS_pwrite64, file, bytes, size, offset);
 }
 
+ssize_t write(int file, const void* bytes, size_t size) {
+  return file > STDERR_FILENO && fails() ? -1 : syscall(SYS_write, file, bytes, size);
+}
+
 int fsync(int file) {
   return fails() ? -1 : (int)syscall(SYS_fsync, file);
 }

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 import pytest
 import scipy.sparse
-from conftest import ROOT, run
+from conftest import run
 
 MIB = 1 << 20
 
@@ -78,6 +78,28 @@ def test_paging_gives_the_result_of_scipy(tiga, ranks):
     np.testing.assert_allclose(paged, computed(tiga, *ranking, ranks=ranks)[0], rtol=1e-10)
 
 
+def test_wide_fields_pass_in_blocks(tiga):
+    matrix = write_edges(tiga, 40_000, 400_000, hub=100_000)
+    tiga("convert", "g.txt", "g.gfg")
+    np.save(tiga.folder / "x.npy", x := np.random.default_rng(0).integers(9, size=(40_000, 40)))
+    values, figures = computed(
+        tiga, "propagate", "g.gfg", "--input", "x=x.npy", "--memory", "12MiB"
+    )
+    np.testing.assert_array_equal(values, matrix @ x)
+    assert figures["bytes_read"] < 16 * x.nbytes
+
+
+@pytest.mark.parametrize("budget", [[], ["--memory", "10MiB"]])
+def test_a_hub_keeps_its_small_terms(tiga, budget):
+    """One running float32 sum would stay at 1."""
+    tiga.write("g.txt", "0 0 1\n" + "0 0 5e-8\n" * 400_000)
+    for features in (1, 3):
+        sums = tiga.result(
+            "propagate", "g.txt", "--dtype", "float32", "--features", features, *budget
+        )
+        np.testing.assert_allclose(sums[1], 1.02, rtol=3e-4)
+
+
 def test_peak_memory_follows_the_budget(tiga):
     budget = "--memory", "20MiB", "--threads", 2
     idle = report(tiga, "convert", "rmat:4", "small.gfg", *budget)["peak_rss_bytes"]
@@ -126,12 +148,10 @@ def test_the_prepared_layout_is_a_cache(tiga):
 
 
 @pytest.mark.parametrize("fault", ["error", "kill"])
-def test_a_store_is_whole_or_absent(tiga, fault):
-    library = tiga.folder / "faults.so"
-    run(["cc", "-shared", "-fPIC", "-o", library, ROOT / "tests/launch/faults.c"], check=True)
+def test_a_store_is_whole_or_absent(tiga, faults, fault):
     expected = tiga.result("propagate", "rmat:4")[1]
     for call in range(1, 200):
-        variables = {"LD_PRELOAD": str(library), "FAULT_AT": str(call), "FAULT": fault}
+        variables = {"LD_PRELOAD": faults, "FAULT_AT": str(call), "FAULT": fault}
         folder = tiga.folder / str(call)
         folder.mkdir()
         command = tiga.program, "convert", "rmat:4", folder / "g.gfg", "--memory", "16MiB"
@@ -146,6 +166,17 @@ def test_a_store_is_whole_or_absent(tiga, fault):
             assert (done.returncode, "No space left" in done.stderr) == (1, True)
             assert set(os.listdir(folder)) <= {"g.gfg"}
     assert 20 < call < 199
+
+
+@pytest.mark.parametrize("budget", ["", "--memory 10MiB"])
+def test_a_full_disk_leaves_nothing(tiga, budget):
+    mounted = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
+    mount = "mount -t tmpfs -o size=600k small . && cd $PWD"
+    if run([*mounted, mount], cwd=tiga.folder).returncode != 0:
+        pytest.skip("a small file system cannot be mounted here")
+    script = f'{mount}; "$0" convert rmat:14 g.gfg {budget}; echo $?; ls -A'
+    done = run([*mounted, script, tiga.program], cwd=tiga.folder)
+    assert (done.stdout, "No space left" in done.stderr) == ("1\n", True)
 
 
 def test_strict_sums_have_the_same_bits_in_pages(tiga):

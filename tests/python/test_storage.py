@@ -1,13 +1,15 @@
 """Stores, snapshots, paged calls and budgets."""
 
 import json
+import os
 import shutil
 import struct
+import sys
 
 import numpy as np
 import pytest
 import torch
-from conftest import ROOT
+from conftest import ROOT, run
 from kernels import Variance, Weighted, kernel
 
 import tiga as tg
@@ -234,6 +236,21 @@ def test_saving(tmp_path):
     with pytest.raises(ValueError, match="must have 3 rows"):
         tg.save(tg.Graph.regular(3, 1), tmp_path / "bad", fields={"dst": {"x": np.ones(2)}})
     assert sorted(path.name for path in tmp_path.iterdir()) == ["g", "new"]
+
+
+@pytest.mark.parametrize("fault", ["error", "kill"])
+def test_a_snapshot_is_the_old_one_or_the_new(tmp_path, faults, fault):
+    tg.tensor([1.0]).save(tmp_path / "x")
+    script = "import tiga as tg; tg.tensor([2.0] * 50_000).save('x', overwrite=True)"
+    for call in range(1, 20):
+        variables = {"LD_PRELOAD": faults, "FAULT_AT": str(call), "FAULT": fault}
+        done = run([sys.executable, "-c", script], cwd=tmp_path, env=os.environ | variables)
+        assert tg.load(tmp_path / "x").tolist() in ([1], [2] * 50_000)
+        if done.returncode == 0:
+            break
+        if fault == "error":
+            assert ("No space left" in done.stderr, os.listdir(tmp_path)) == (True, ["x"])
+    assert (call > 3, tg.load(tmp_path / "x").shape) == (True, (50_000,))
 
 
 def test_spilling_keeps_values_and_gradients(tmp_path, monkeypatch):

@@ -4,9 +4,12 @@
 #include <cstring>
 #include <fstream>
 
+#include "api/state.hpp"
+#include "base/disk.hpp"
 #include "base/hash.hpp"
 #include "base/host.hpp"
 #include "ir/ir.hpp"
+#include "storage/store/store.hpp"
 
 namespace tiga::test {
 namespace {
@@ -33,7 +36,8 @@ Tensor joined(const std::vector<Tensors>& by_rank, const std::string& name) {
 
 Tensors share_of(const ir::Program& code, const Edges& edges, const Graph& graph, Tensors inputs) {
   const auto ids = graph.owned_ids();
-  const auto first = static_cast<std::int64_t>(ids.empty() ? 0 : ids.front());
+  const std::int64_t first_id = graph.is_paged() ? 1 : 0;
+  const std::int64_t first = ids.empty() ? 0 : static_cast<std::int64_t>(ids.front()) - first_id;
   const std::int64_t first_edge =
       std::ranges::lower_bound(edges.destinations, first) - edges.destinations.begin();
   for (std::size_t input = 0; input < code.input_names.size(); ++input) {
@@ -45,6 +49,31 @@ Tensors share_of(const ir::Program& code, const Edges& edges, const Graph& graph
     }
   }
   return inputs;
+}
+
+std::string store_of(const Edges& edges, const Scratch& scratch) {
+  std::string matrix =
+      fmt::format("%%MatrixMarket matrix coordinate pattern general\n{0} {0} {1}\n", edges.vertices,
+                  edges.size());
+  for (std::int64_t edge = 0; edge < edges.size(); ++edge) {
+    matrix += fmt::format("{} {}\n", edges.sources[edge] + 1, edges.destinations[edge] + 1);
+  }
+  Runtime alone({.transport = "local"});
+  const std::string path = scratch.folder() / "graph.gfg";
+  convert(alone, scratch.write("graph.mtx", matrix), path, {.matrix_as = MatrixAs::graph});
+  return path;
+}
+
+/// Moves the fields to disk, and returns a charge that leaves little of the budget.
+std::shared_ptr<void> crowd_out(Budget& budget, Tensors& inputs) {
+  for (auto& [name, tensor] : inputs) {
+    if (!tensor.shape().empty()) {
+      const Buffer file = scratch_buffer(tensor.buffer().size());
+      write_bytes(file, {tensor.buffer().data(), file.size()});
+      tensor = {tensor.dtype(), tensor.shape(), file};
+    }
+  }
+  return budget.charge(Tier::ram, budget.limits()[0] - budget.live()[0] - (2 << 20));
 }
 
 } // namespace
@@ -118,20 +147,33 @@ Outcome run(const Program& program, const Edges& edges, const Tensors& inputs,
   const ir::Program& code = program.code();
   std::vector<Tensors> by_rank(placement.ranks);
   Outcome outcome;
+  const Scratch scratch;
+  const std::string store = placement.page_rows ? store_of(edges, scratch) : "";
   const auto body = [&](Runtime& runtime) {
-    const Graph graph = edges.spread_over(runtime, placement.partition);
-    Executable executable(program, graph, placement.backend);
-    for (const auto& [name, output] : executable.run(share_of(code, edges, graph, inputs))) {
+    const Graph graph = store.empty()
+                            ? edges.spread_over(runtime, placement.partition)
+                            : runtime.state()->collective([&] {
+                                return api::paged_graph(runtime.state(), storage::open_store(store),
+                                                        placement.partition);
+                              });
+    Tensors own = share_of(code, edges, graph, inputs);
+    const auto charge =
+        placement.fields_on_disk ? crowd_out(*runtime.state()->budget, own) : nullptr;
+    Executable executable(runtime, program, {{"graph", graph}}, placement.backend,
+                          {.pages = {placement.page_rows}});
+    for (const auto& [name, output] : executable.run(own)) {
       by_rank[runtime.rank()][name] = output.to({});
     }
     if (runtime.rank() == 0) {
       outcome.tasks = executable.explain();
     }
   };
-  Runtime::run_on_threads(placement.ranks, body,
-                          {.threads = placement.threads,
-                           .overlap = placement.overlap,
-                           .shared_memory = placement.shared_memory});
+  Runtime::run_on_threads(
+      placement.ranks, body,
+      {.threads = placement.threads,
+       .memory = placement.fields_on_disk ? std::optional(16 << 20) : std::nullopt,
+       .overlap = placement.overlap,
+       .shared_memory = placement.shared_memory});
   for (std::size_t output = 0; output < code.output_names.size(); ++output) {
     const std::string& name = code.output_names[output];
     const bool has_rows = code.tensor(code.body.yielded[output]).has_rows();

@@ -61,6 +61,9 @@ struct Placement {
   Partition partition = Partition::work; ///< One of ranges.
   bool shared_memory = false;
   bool overlap = true;
+  /// With it the graph is paged, and with `fields_on_disk` no field with rows is in memory.
+  std::optional<std::int64_t> page_rows = {};
+  bool fields_on_disk = false;
 };
 
 struct Outcome {
