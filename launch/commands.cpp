@@ -8,6 +8,7 @@
 #include "base/fail.hpp"
 #include "base/memory.hpp"
 #include "launch/check.hpp"
+#include "launch/run_job.hpp"
 #include "launch/split_report.hpp"
 #include "launch/summary.hpp"
 #include "tiga/tiga.hpp"
@@ -35,14 +36,15 @@ bool is_inside(const std::string& path, const std::string& store) {
 
 /// Finds out now what would otherwise fail, or destroy an input, after the computation.
 void check_outputs(Runtime& runtime, const Options& options) {
-  std::vector<std::string> used{options.graph, options.reading.vertices};
+  std::vector<std::string> used{options.graph, options.reading.vertices, options.job};
   // An HDF5 graph may be a group of its file.
   used.push_back(field_path(options.graph.substr(0, options.graph.rfind(":/"))));
   for (const auto& [name, file] : options.inputs) {
     used.push_back(field_path(file));
   }
   runtime.agree([&] {
-    for (const std::string& output : {options.output, options.report, options.trace}) {
+    for (const std::string& output :
+         {options.output, options.report, options.trace, options.checkpoints.path}) {
       for (const std::string& other : used) {
         if (runtime.rank() == 0 && (same_file(output, other) || is_inside(output, other))) {
           reject("cannot write {}: the command already reads or writes that file", output);
@@ -61,81 +63,19 @@ void check_outputs(Runtime& runtime, const Options& options) {
   }
 }
 
-Tensors execute(const Program& program, const Graph& graph, Backend backend, const Tensors& inputs,
-                Costs& costs) {
-  Executable executable(program, graph, backend);
-  Tensors outputs = executable.run(inputs);
-  const double queued = now();
-  for (auto& [name, output] : outputs) {
-    output = output.device().is_gpu() ? output.to({}) : output;
-  }
-  costs.program = executable.statistics();
-  costs.program.compute_seconds += now() - queued;
-  costs.backend = executable.backend();
-  return outputs;
-}
-
-Tensor pagerank(Runtime& runtime, const Options& options, const Graph& graph, Costs& costs) {
-  const bool to_tolerance = !options.iterations;
-  costs.iterations = options.iterations.value_or(options.max_iterations);
-  Tensors inputs{{"damping", Tensor::scalar(options.damping)},
-                 {"iterations", Tensor::scalar(costs.iterations)}};
-  if (to_tolerance) {
-    inputs["tolerance"] = Tensor::scalar(options.tolerance);
-  }
-  const Tensors outputs =
-      execute(programs::pagerank({options.dtype, to_tolerance, options.deterministic}), graph,
-              options.backend, inputs, costs);
-  if (to_tolerance) {
-    costs.iterations = outputs.at("iterations").at<std::int64_t>();
-    runtime.agree([&] {
-      if (const auto change = outputs.at("change").at<double>(); !(change <= options.tolerance)) {
-        fail("pagerank did not converge: step {} changed the ranks by {:g}, and the tolerance is "
-             "{:g}; raise --max-iterations or --tolerance",
-             costs.iterations, change, options.tolerance);
-      }
-    });
-  }
-  return outputs.at("rank");
-}
-
-Tensor propagate(Runtime& runtime, const Options& options, const Graph& graph, Costs& costs) {
-  costs.iterations = options.steps;
-  Tensors inputs{{"steps", Tensor::scalar(options.steps)}};
-  const double began = now();
-  std::optional<Tensor> start;
-  if (!options.inputs.empty()) {
-    start = read_field(graph, options.inputs.at("x"), options.dtype);
-  } else if (!options.features) {
-    start = stored_field(graph, "x", options.dtype);
-  }
-  costs.load_seconds += now() - began;
-  programs::PropagateOptions chosen{.dtype = options.dtype,
-                                    .weighted = false,
-                                    .from_ones = !start,
-                                    .deterministic = options.deterministic};
-  if (const std::optional<Tensor> weights = graph.weights()) {
-    inputs["weight"] = *weights;
-    chosen.weighted = true;
-  }
-  if (options.features > 1) {
-    chosen.features = {options.features.value_or(1)};
-    runtime.agree([&] {
-      constexpr std::int64_t copies = 3; // the old x, the new x and the result
-      const std::int64_t rows = (copies * std::ssize(graph.owned_ids())) + graph.ghosts();
-      check_memory((graph.is_paged() ? 0 : rows) * chosen.features[0] * size_of(options.dtype),
-                   "so many features");
-    });
-  }
-  if (start) {
-    const Shape& shape = (inputs["x"] = *start).shape();
-    chosen.features.assign(shape.begin() + 1, shape.end());
-  }
-  return execute(programs::propagate(chosen), graph, options.backend, inputs, costs).at("x");
-}
-
 std::string counted(std::int64_t count, std::string_view one, std::string_view many) {
   return fmt::format("{} {}", count, count == 1 ? one : many);
+}
+
+/// One number, or a list of them in row-major order.
+Json numbers_of(const Tensor& tensor) {
+  Json numbers = Json::array();
+  const Tensor on_host = tensor.to({});
+  for (std::int64_t index = 0; index < element_count(tensor.shape()); ++index) {
+    numbers.push_back(is_floating(tensor.dtype()) ? Json(on_host.at<double>(index))
+                                                  : Json(on_host.at<std::int64_t>(index)));
+  }
+  return tensor.shape().empty() ? numbers[0] : numbers;
 }
 
 std::string finish(Runtime& runtime, const Options& options, const Report& report,
@@ -184,14 +124,16 @@ std::string run_command(Runtime& runtime, const Options& options,
 
   Costs costs;
   const double began = now();
-  const Graph graph = Graph::read(runtime, options.graph, options.reading);
+  ReadOptions reading = options.reading;
+  const std::optional<JobFile> job = read_job(runtime, options, reading);
+  const Graph graph = Graph::read(runtime, options.graph, reading);
   costs.load_seconds = now() - began;
   std::ranges::for_each(graph.origin().warnings, warn);
 
-  const auto write = [&](const std::string& name, const Tensor& result) {
+  const auto write = [&](const NamedTensors& results) {
     if (!options.output.empty()) {
       const double writing = now();
-      write_results(graph, options.output, {{name, result}});
+      write_results(graph, options.output, results);
       costs.write_seconds = now() - writing;
     }
   };
@@ -205,20 +147,22 @@ std::string run_command(Runtime& runtime, const Options& options,
     costs.program.compute_seconds = now() - splitting;
     figures = figures_of(split, options.features.value_or(1) * size_of(options.dtype));
     summary = describe_split(figures);
-    write("part", split.owners);
+    write({{"part", split.owners}});
   } else {
-    const bool ranks = options.command == Command::pagerank;
-    const std::string name = ranks ? "rank" : "x";
-    const Tensor result = ranks ? pagerank(runtime, options, graph, costs)
-                                : propagate(runtime, options, graph, costs);
-    summary = fmt::format("{}: {}, {}, {} on {} of {}\n", options.name,
-                          counted(graph.vertices(), "vertex", "vertices"),
-                          counted(graph.edges(), "edge", "edges"),
-                          counted(costs.iterations, "step", "steps"),
-                          counted(runtime.size(), "rank", "ranks"),
-                          counted(runtime.threads(), "thread", "threads")) +
-              top_of(runtime, graph, name, result);
-    write(name, result);
+    const auto [of_vertices, of_graph] = compute(runtime, options, job, graph, costs);
+    summary = fmt::format(
+        "{}: {}, {}, {}on {} of {}\n", options.name,
+        counted(graph.vertices(), "vertex", "vertices"), counted(graph.edges(), "edge", "edges"),
+        options.command == Command::wcc ? "" : counted(costs.iterations, "step ", "steps "),
+        counted(runtime.size(), "rank", "ranks"), counted(runtime.threads(), "thread", "threads"));
+    if (!of_vertices.empty()) {
+      summary += top_of(runtime, graph, of_vertices[0].first, of_vertices[0].second);
+    }
+    for (const auto& [name, tensor] : of_graph) {
+      figures["results"][name] = numbers_of(tensor);
+      summary += fmt::format("{}: {}\n", name, figures["results"][name].dump());
+    }
+    write(of_vertices);
   }
 
   return summary + finish(runtime, options, Report(runtime, sizes_of(graph), costs), figures);

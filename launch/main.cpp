@@ -9,6 +9,7 @@
 #include "base/fail.hpp"
 #include "launch/commands.hpp"
 #include "launch/progress_display.hpp"
+#include "launch/signals.hpp"
 
 namespace tiga::launch {
 namespace {
@@ -57,6 +58,9 @@ int run(std::span<const char* const> arguments) {
   if (options.runtime.memory) {
     return_freed_memory(*options.runtime.memory);
   }
+  if (!options.checkpoints.path.empty()) {
+    catch_signals();
+  }
   ProgressDisplay display;
   bool speaks = false;
   options.runtime.progress = [&](std::string_view stage, std::int64_t done, std::int64_t total) {
@@ -72,12 +76,14 @@ int run(std::span<const char* const> arguments) {
         std::rethrow_exception(wrong_usage);
       }
     });
-    const auto warn = [&](const std::string& warning) {
+    const auto tell = [&](std::string_view kind, const std::string& message) {
       if (speaks) {
         display.clear();
-        say("warning", warning);
+        say(kind, message);
       }
     };
+    options.checkpoints.note = [&](const std::string& note) { tell("note", note); };
+    const auto warn = [&](const std::string& warning) { tell("warning", warning); };
     const std::string summary = options.command == Command::message
                                     ? options.message
                                     : run_command(*runtime, options, warn);

@@ -5,10 +5,13 @@ tiga_run = executable(
   files(
     'check.cpp',
     'commands.cpp',
+    'computations.cpp',
     'main.cpp',
     'options.cpp',
     'progress_display.cpp',
     'report.cpp',
+    'run_job.cpp',
+    'signals.cpp',
     'split_report.cpp',
     'summary.cpp',
   ),

@@ -16,14 +16,20 @@
 namespace tiga::launch {
 namespace {
 
-constexpr std::array<std::string_view, 6> command_names{"pagerank",  "propagate", "info",
-                                                        "partition", "convert",   "check"};
+constexpr auto command_names =
+    std::to_array<std::string_view>({"pagerank", "propagate", "bfs", "sssp", "wcc", "cg", "run",
+                                     "info", "partition", "convert", "check"});
 
 constexpr std::string_view overview = R"(Usage: [mpirun -n RANKS] tiga-run COMMAND GRAPH [OPTION...]
 
 Commands:
   pagerank    PageRank, as LDBC Graphalytics defines it
   propagate   x = A x, repeated, with the graph's weights
+  bfs         each vertex's depth from --source
+  sssp        each vertex's distance from --source
+  wcc         weak components, labelled by their smallest ids
+  cg          solves A x = b by conjugate gradients
+  run         a program that tg.export wrote: run JOB GRAPH
   info        sizes and degrees, and how the graph was read
   partition   the cut, halo and balance on any number of ranks, without them
   convert     builds a store: convert GRAPH OUT.gfg
@@ -35,6 +41,8 @@ rmat:SCALE[:EDGES_PER_VERTEX[:SEED]], grid:NXxNYxNZ.
 
 'tiga-run COMMAND --help' lists the options of a command.
 )";
+
+constexpr std::int64_t most_steps = 1'000'000'000'000;
 
 struct OptionHelp {
   const char* name;
@@ -55,7 +63,8 @@ void add(cxxopts::Options& parser, const std::string& group,
 
 cxxopts::Options make_parser(Command command, const std::string& name) {
   cxxopts::Options parser("tiga-run " + name);
-  const std::string operands = command == Command::convert ? "GRAPH OUT.gfg " : "GRAPH ";
+  const std::string operands = (command == Command::run ? "JOB GRAPH " : "GRAPH ") +
+                               std::string(command == Command::convert ? "OUT.gfg " : "");
   parser.custom_help((command == Command::check ? "" : operands) + "[OPTION...]").set_width(100);
   add(parser, "", {{"h,help", nullptr, "print this help"}});
   if (command == Command::pagerank) {
@@ -71,6 +80,19 @@ cxxopts::Options make_parser(Command command, const std::string& name) {
         {{"steps", "N", "how often to multiply (1)"},
          {"features", "F", "start from F columns of ones (one column)"},
          {"input", "x=FILE", "or start from name.h5:/dataset, .npy or id,value text"}});
+  } else if (command == Command::bfs || command == Command::sssp) {
+    add(parser, "", {{"source", "ID", "the vertex to start from"}});
+  } else if (command == Command::cg) {
+    add(parser, "",
+        {{"input", "b=FILE", "b from name.h5:/dataset, .npy or id,value text (A times ones)"},
+         {"tolerance", "T", "the residual to reach, relative to b (1e-8; 1e-5 for float32)"},
+         {"max-iterations", "N", "fail if the tolerance is not met in N steps (100000)"},
+         {"preconditioner", "NAME", "jacobi or none (jacobi)"}});
+  } else if (command == Command::run) {
+    add(parser, "",
+        {{"input", "NAME=FILE",
+          "a field from name.h5:/dataset, .npy or id,value text; may be repeated"},
+         {"param", "NAME=VALUE", "in place of a parameter's default; may be repeated"}});
   } else if (command == Command::partition) {
     add(parser, "",
         {{"parts", "N", "the number of ranks to split for"},
@@ -82,12 +104,25 @@ cxxopts::Options make_parser(Command command, const std::string& name) {
         {{"input", "NAME=FILE",
           "store a field from name.h5:/dataset, .npy or id,value text; may be repeated"}});
   }
-  if (command == Command::pagerank || command == Command::propagate) {
+  const bool sums =
+      command == Command::pagerank || command == Command::propagate || command == Command::cg;
+  if (sums || command == Command::sssp) {
+    add(parser, "", {{"dtype", "TYPE", "float64 or float32 (float64)"}});
+  }
+  if (sums) {
     add(parser, "",
-        {{"output", "FILE", "write the result as .csv, .txt or .h5"},
-         {"dtype", "TYPE", "float64 or float32 (float64)"},
-         {"deterministic", nullptr,
+        {{"deterministic", nullptr,
           "sum each row in edge order, to the same bits on any number of ranks"}});
+  }
+  if (command <= Command::run) {
+    add(parser, "", {{"output", "FILE", "write the result as .csv, .txt or .h5"}});
+  }
+  if (command <= Command::run && command != Command::wcc) {
+    add(parser, "Restarting",
+        {{"checkpoint", "FILE",
+          "save the loop's state there on SIGUSR1, and on SIGTERM before exiting"},
+         {"checkpoint-every", "N", "and after every N steps"},
+         {"resume", nullptr, "go on from the checkpoint if it exists, on any number of ranks"}});
   }
   if (command != Command::check) {
     add(parser, "Reading",
@@ -129,8 +164,8 @@ class Given {
 public:
   explicit Given(const cxxopts::ParseResult& parsed) {
     for (const cxxopts::KeyValue& option : parsed.arguments()) {
-      if (option.key() == "input") {
-        add_input(option.value());
+      if (option.key() == "input" || option.key() == "param") {
+        add_named(option.key(), option.value());
       } else if (!values_.emplace(option.key(), option.value()).second) {
         reject("--{} is given twice", option.key());
       }
@@ -140,7 +175,10 @@ public:
     }
   }
 
-  const std::map<std::string, std::string>& inputs() const { return inputs_; }
+  /// The values of an option that is repeated, as NAME=VALUE.
+  std::map<std::string, std::string> named(const std::string& option) const {
+    return has(option) ? named_.at(option) : std::map<std::string, std::string>();
+  }
 
   bool has(const std::string& name) const { return values_.contains(name); }
   std::string text(const std::string& name) const { return has(name) ? values_.at(name) : ""; }
@@ -191,26 +229,30 @@ public:
     std::string text;
     for (const auto& [name, value] : values_) {
       if (!own.contains(name)) {
-        text += name + '=' + (name == "vertices" || name == "input" ? "" : value) + '\n';
+        text += name + '=' + (name == "vertices" ? "" : value) + '\n';
       }
+    }
+    for (const auto& [name, value] : named("param")) {
+      text += fmt::format("{}={}\n", name, value);
     }
     return text;
   }
 
 private:
-  void add_input(const std::string& input) {
-    const std::size_t equals = input.find('=');
-    if (equals == 0 || equals >= input.size() - 1) {
-      reject("--input is {}, but must be NAME=FILE", excerpt(input));
+  void add_named(const std::string& option, const std::string& text) {
+    const std::size_t equals = text.find('=');
+    if (equals == 0 || equals >= text.size() - 1) {
+      reject("--{} is {}, but must be NAME={}", option, excerpt(text),
+             option == "input" ? "FILE" : "VALUE");
     }
-    if (!inputs_.emplace(input.substr(0, equals), input.substr(equals + 1)).second) {
-      reject("--input is given twice for {}", excerpt(input.substr(0, equals)));
+    if (!named_[option].emplace(text.substr(0, equals), text.substr(equals + 1)).second) {
+      reject("--{} is given twice for {}", option, excerpt(text.substr(0, equals)));
     }
-    values_["input"] = input;
+    values_[option] = "";
   }
 
   std::map<std::string, std::string> values_;
-  std::map<std::string, std::string> inputs_;
+  std::map<std::string, std::map<std::string, std::string>> named_;
 };
 
 /// The nearest folder above `output` that exists, or else the working directory: the system's
@@ -251,11 +293,12 @@ void read_common(const Given& given, Options& options) {
   options.deterministic = given.flag("deterministic");
 
   ReadOptions& reading = options.reading;
-  const bool multiplies = options.command == Command::propagate;
-  const bool converts = options.command == Command::convert;
-  reading.keep_weights = multiplies || converts;
+  const bool multiplies = options.command == Command::propagate || options.command == Command::cg;
+  const bool has_one_direction =
+      options.command == Command::convert || options.command == Command::run;
+  reading.keep_weights = multiplies || has_one_direction || options.command == Command::sssp;
   reading.matrix_as =
-      converts && !given.has("as")
+      has_one_direction && !given.has("as")
           ? MatrixAs::either
           : static_cast<MatrixAs>(given.choice("as", {"graph", "matrix"}, multiplies));
   std::vector<std::string_view> partitions;
@@ -263,8 +306,7 @@ void read_common(const Given& given, Options& options) {
     partitions.push_back(name_of(static_cast<Partition>(known)));
   }
   options.partition = static_cast<Partition>(given.choice("partition", partitions, 0));
-  const bool computes = multiplies || options.command == Command::pagerank;
-  reading.partition = computes ? options.partition : Partition::work;
+  reading.partition = options.computes() ? options.partition : Partition::work;
   reading.undirected = given.flag("undirected");
   reading.vertices = given.text("vertices");
   reading.format = given.text("format");
@@ -316,15 +358,23 @@ void read_device(const Given& given, Options& options) {
 }
 
 void read_own(const Given& given, Options& options) {
-  constexpr std::int64_t most_steps = 1'000'000'000'000;
   given.exclude("iterations", "tolerance");
   given.exclude("iterations", "max-iterations");
   options.damping = given.number("damping", 0.0, 1.0).value_or(options.damping);
   options.iterations = given.number<std::int64_t>("iterations", 0, most_steps);
-  options.tolerance =
-      given.number("tolerance", 0.0, 2.0).value_or(options.dtype == DType::float64 ? 1e-9 : 1e-5);
-  options.max_iterations =
-      given.number<std::int64_t>("max-iterations", 1, most_steps).value_or(options.max_iterations);
+  const bool solves = options.command == Command::cg;
+  const double usual_tolerance = solves ? 1e-8 : 1e-9;
+  options.tolerance = given.number("tolerance", 0.0, 2.0)
+                          .value_or(options.dtype == DType::float64 ? usual_tolerance : 1e-5);
+  options.max_iterations = given.number<std::int64_t>("max-iterations", 1, most_steps)
+                               .value_or(solves ? 100'000 : 10'000);
+  options.jacobi = given.choice("preconditioner", {"jacobi", "none"}, 0) == 0;
+  options.source = given.text("source");
+  if ((options.command == Command::bfs || options.command == Command::sssp) &&
+      !given.has("source")) {
+    reject("{} needs --source ID", options.name);
+  }
+  options.parameters = given.named("param");
 
   options.parts = given.number("parts", 1, 1 << 16).value_or(0);
   if (options.command == Command::partition && options.parts == 0) {
@@ -334,7 +384,10 @@ void read_own(const Given& given, Options& options) {
   given.exclude("features", "input");
   options.steps = given.number<std::int64_t>("steps", 0, most_steps).value_or(options.steps);
   options.features = given.number<std::int64_t>("features", 1, 1 << 24);
-  options.inputs = given.inputs();
+  options.inputs = given.named("input");
+  if (solves && options.inputs.size() > options.inputs.count("b")) {
+    reject("cg has one input, so --input must be b=FILE");
+  }
   if (options.command == Command::propagate) {
     if (options.inputs.size() > options.inputs.count("x")) {
       reject("propagate has one input, so --input must be x=FILE");
@@ -344,6 +397,15 @@ void read_own(const Given& given, Options& options) {
     options.reading.bytes_per_vertex =
         size_of(options.dtype) *
         options.features.value_or(options.inputs.empty() ? 1 : widest_expected);
+  }
+}
+
+void read_checkpoints(const Given& given, CheckpointOptions& checkpoints) {
+  checkpoints.path = given.text("checkpoint");
+  checkpoints.every = given.number<std::int64_t>("checkpoint-every", 1, most_steps).value_or(0);
+  checkpoints.resume = given.flag("resume");
+  if (checkpoints.path.empty() && (checkpoints.every > 0 || checkpoints.resume)) {
+    reject("--{} needs --checkpoint FILE", checkpoints.resume ? "resume" : "checkpoint-every");
   }
 }
 
@@ -373,7 +435,8 @@ Options parse_options(std::span<const char* const> arguments) {
         parser.parse(static_cast<int>(arguments.size()) - 1, arguments.data() + 1);
     const Given given(parsed);
     if (given.has("help")) {
-      options.message = parser.help({"", "Reading", "Running", "Connecting"}).substr(1);
+      options.message =
+          parser.help({"", "Reading", "Restarting", "Running", "Connecting"}).substr(1);
       return options;
     }
     const bool takes_graph = *command != Command::check;
@@ -382,12 +445,17 @@ Options parse_options(std::span<const char* const> arguments) {
     if (converts && operands != 2) {
       reject("convert takes a graph and the store to write");
     }
-    if (!converts && operands != (takes_graph ? 1 : 0)) {
+    const bool runs = *command == Command::run;
+    if (runs && operands != 2) {
+      reject("run takes a job file and a graph");
+    }
+    if (!converts && !runs && operands != (takes_graph ? 1 : 0)) {
       reject("{} takes {} graph, but got {}", options.name, takes_graph ? "one" : "no", operands);
     }
     options.output = converts ? parsed.unmatched()[1] : given.text("output");
     options.command = *command;
-    options.graph = takes_graph ? parsed.unmatched()[0] : "";
+    options.job = runs ? parsed.unmatched()[0] : "";
+    options.graph = takes_graph ? parsed.unmatched()[runs ? 1 : 0] : "";
     // Each host of a check keeps a verdict of its own.
     options.agreement =
         options.name + '\n' + (takes_graph ? given.agreement() : given.text("trace"));
@@ -395,6 +463,7 @@ Options parse_options(std::span<const char* const> arguments) {
     read_device(given, options);
     read_common(given, options);
     read_own(given, options);
+    read_checkpoints(given, options.checkpoints);
   } catch (const cxxopts::exceptions::exception& error) {
     reject("{}. See tiga-run {} --help", error.what(), options.name);
   }

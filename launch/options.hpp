@@ -9,7 +9,22 @@
 
 namespace tiga::launch {
 
-enum class Command : std::uint8_t { pagerank, propagate, info, partition, convert, check, message };
+enum class Command : std::uint8_t {
+  // These run a program.
+  pagerank,
+  propagate,
+  bfs,
+  sssp,
+  wcc,
+  cg,
+  run,
+  // These do not.
+  info,
+  partition,
+  convert,
+  check,
+  message
+};
 
 /// A command line whose values have been checked.
 struct Options {
@@ -17,6 +32,7 @@ struct Options {
   std::string name;    ///< The command as it was typed.
   std::string message; ///< The help or the version, which is all that such a command prints.
 
+  std::string job;
   std::string graph;
   ReadOptions reading;
   RuntimeOptions runtime;
@@ -30,17 +46,24 @@ struct Options {
   double damping = 0.85;
   std::optional<std::int64_t> iterations;
   double tolerance = 0;
-  std::int64_t max_iterations = 10'000;
+  std::int64_t max_iterations = 0;
 
   std::int64_t steps = 1;
   std::optional<std::int64_t> features;
   std::map<std::string, std::string> inputs; ///< Files, by the names of their fields.
+
+  std::map<std::string, std::string> parameters;
+  std::string source;
+  bool jacobi = true;
+  CheckpointOptions checkpoints; ///< Its path is empty if there are none.
 
   int parts = 0;
   Partition partition = Partition::automatic;
 
   /// All that the ranks of a job must have in common.
   std::string agreement;
+
+  bool computes() const { return command <= Command::run; }
 };
 
 /// Throws an input error for wrong usage.

@@ -39,6 +39,11 @@ void offer(std::vector<Entry>& best, const Entry& entry) {
   }
 }
 
+template <class T> bool is_unreached(T value) {
+  return std::is_same_v<T, std::int64_t> ? static_cast<double>(value) == 0x1p63
+                                         : static_cast<double>(value) == INFINITY;
+}
+
 std::string describe(const DegreeSummary& degrees, std::int64_t edges, std::int64_t vertices) {
   return fmt::format("{} to {}, mean {:.2f}; {} with none", degrees.least, degrees.most,
                      static_cast<double>(edges) /
@@ -59,7 +64,9 @@ std::string top_of(Runtime& runtime, const Graph& graph, const std::string& name
     with_type(rows.dtype(), [&]<class T> {
       const std::span<const T> values = rows.values<T>();
       for (std::int64_t row = 0; row < rows.shape()[0]; ++row) {
-        offer(best, {static_cast<double>(values[row * width]), ids[first + row]});
+        if (const T value = values[row * width]; !is_unreached(value)) {
+          offer(best, {static_cast<double>(value), ids[first + row]});
+        }
       }
     });
   }
@@ -78,10 +85,10 @@ std::string top_of(Runtime& runtime, const Graph& graph, const std::string& name
   std::string text =
       fmt::format("{:>20}  {}{}\n", "id", name, result.shape().size() > 1 ? "_0" : "");
   for (const Entry& entry : best) {
-    text +=
-        result.dtype() == DType::float32
-            ? fmt::format("{:>20}  {}\n", shown(graph, entry.id), static_cast<float>(entry.value))
-            : fmt::format("{:>20}  {}\n", shown(graph, entry.id), entry.value);
+    const std::string value = result.dtype() == DType::float32
+                                  ? fmt::format("{}", static_cast<float>(entry.value))
+                                  : fmt::format("{}", entry.value);
+    text += fmt::format("{:>20}  {}\n", shown(graph, entry.id), value);
   }
   return text;
 }

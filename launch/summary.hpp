@@ -6,7 +6,8 @@
 
 namespace tiga::launch {
 
-/// The few vertices with the highest value, in the first column if there are several.
+/// The few vertices with the highest value, in the first column if there are several. Infinity and
+/// the largest int64 mark what was not reached, and are left out.
 std::string top_of(Runtime& runtime, const Graph& graph, const std::string& name,
                    const Tensor& result);
 

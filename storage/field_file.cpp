@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <cmath>
+
 #include "base/disk.hpp"
 #include "base/names.hpp"
 #include "base/numbers.hpp"
@@ -143,6 +145,18 @@ Tensor read_text(comm::Communicator& comm, const VertexSet& vertices, const Vert
   return field;
 }
 
+/// An integer must be one that float64 cannot have rounded.
+template <class T> T narrowed(double value, DType dtype) {
+  if constexpr (std::is_integral_v<T>) {
+    using Limits = std::numeric_limits<T>;
+    if (value != std::trunc(value) || std::abs(value) >= 0x1p53 ||
+        value < static_cast<double>(Limits::min()) || value > static_cast<double>(Limits::max())) {
+      reject("the value {} cannot be read as {}", value, name_of(dtype));
+    }
+  }
+  return static_cast<T>(value);
+}
+
 } // namespace
 
 std::string field_path(const std::string& name) {
@@ -155,20 +169,22 @@ std::string field_path(const std::string& name) {
   return name;
 }
 
-Tensor as_floats(const Tensor& field, DType dtype) {
-  if (!is_floating(dtype) || is_half(dtype)) {
-    reject("a field is read as float32 or float64, not as {}", name_of(dtype));
-  }
-  const Buffer view = with_type(field.dtype(), [&]<class T> {
-    return dtype == DType::float32 ? cast_view<float, T>(field.buffer())
-                                   : cast_view<double, T>(field.buffer());
+Tensor as_dtype(const Tensor& field, DType dtype) {
+  const Buffer numbers = with_type(field.dtype(), [&]<class T> {
+    return std::is_same_v<T, double> ? field.buffer() : cast_view<double, T>(field.buffer());
+  });
+  const Buffer view = with_type(dtype, [&]<class T> {
+    return converted<T, double>(numbers, [dtype](std::int64_t, const Array<double>& values, T* to) {
+      std::ranges::transform(values, to,
+                             [dtype](double value) { return narrowed<T>(value, dtype); });
+    });
   });
   if (dtype == field.dtype() && (!field.device().is_disk() || overflows(Tier::ram, view.size()))) {
     return field;
   }
-  Tensor floats(dtype, field.shape(), device::pageable_buffer({}, view.size()));
-  device::copy(floats.buffer(), view);
-  return floats;
+  Tensor copy(dtype, field.shape(), device::pageable_buffer({}, view.size()));
+  device::copy(copy.buffer(), view);
+  return copy;
 }
 
 Tensor read_field(comm::Communicator& comm, const VertexSet& vertices, const VertexNames* names,

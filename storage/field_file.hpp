@@ -14,7 +14,7 @@ std::string field_path(const std::string& name);
 Tensor read_field(comm::Communicator& comm, const partition::VertexSet& vertices,
                   const VertexNames* names, const std::string& name);
 
-/// The same values as float32 or float64, in memory unless they overflow the budget.
-Tensor as_floats(const Tensor& field, DType dtype);
+/// The same values in another dtype, in memory unless they overflow the budget.
+Tensor as_dtype(const Tensor& field, DType dtype);
 
 } // namespace tiga::storage

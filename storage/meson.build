@@ -1,5 +1,6 @@
 library_sources += files(
   'array_file.cpp',
+  'checkpoint_file.cpp',
   'decompress.cpp',
   'dimacs_file.cpp',
   'edge_columns.cpp',
@@ -9,6 +10,7 @@ library_sources += files(
   'graph_source.cpp',
   'hdf5_graph.cpp',
   'hdf5_layout.cpp',
+  'job_text.cpp',
   'line_scanner.cpp',
   'matrix_market.cpp',
   'metis_file.cpp',

@@ -207,13 +207,33 @@ Tensor padded_names(const VertexNames& names, const Array<std::uint64_t>& ids) {
 void write_hdf5(comm::Communicator& comm, const VertexSet& vertices, const VertexNames* names,
                 const std::string& path, const Results& results) {
   using Element = DatasetWriter::Element;
+  const Array<std::uint64_t>& ids = vertices.ids();
+  const bool huge = !ids.empty() && ids.back() > std::numeric_limits<std::int64_t>::max();
+  const Element of_ids =
+      comm::all_reduce<std::int32_t>(comm, huge, Fold::max) != 0 ? Element::uint64 : Element::int64;
+  std::vector<SharedDataset> datasets{
+      names != nullptr ? SharedDataset{"id", padded_names(*names, ids), Element::text}
+                       : SharedDataset{"id", {DType::int64, {ids.size()}, ids.buffer()}, of_ids}};
+  for (const auto& [name, tensor] : results) {
+    datasets.push_back({name, tensor});
+  }
+  write_datasets(comm, path, datasets);
+}
+
+} // namespace
+
+void write_datasets(comm::Communicator& comm, const std::string& path,
+                    const std::vector<SharedDataset>& datasets) {
   write_whole(comm, path, [&](const AtomicFile* file) {
     std::unique_ptr<DatasetWriter> writer;
     on_rank_zero(comm, [&] { writer = Hdf5::load().create(file->draft_path(), path); });
-    const auto write = [&](const std::string& name, Element element, const Tensor& tensor) {
+    for (const SharedDataset& dataset : datasets) {
+      const Tensor& tensor = dataset.rows;
+      const auto element =
+          dataset.element.value_or(static_cast<DatasetWriter::Element>(tensor.dtype()));
       Shape shape = tensor.shape();
-      shape[0] = vertices.ownership().total();
-      on_rank_zero(comm, [&] { writer->create(name, element, shape); });
+      shape[0] = comm::all_reduce(comm, shape[0], Fold::sum);
+      on_rank_zero(comm, [&] { writer->create(dataset.name, element, shape); });
       const std::size_t row_bytes = width_of(tensor) * size_of(tensor.dtype());
       const std::size_t piece_bytes = round_up(window_bytes(), row_bytes);
       std::size_t done = 0;
@@ -223,25 +243,10 @@ void write_hdf5(comm::Communicator& comm, const VertexSet& vertices, const Verte
       };
       comm::funnel(comm, produce,
                    [&](const Buffer& rows) { writer->append({rows.data(), rows.size()}); });
-    };
-    const Array<std::uint64_t>& ids = vertices.ids();
-    const bool huge = !ids.empty() && ids.back() > std::numeric_limits<std::int64_t>::max();
-    const Element of_ids = comm::all_reduce<std::int32_t>(comm, huge, Fold::max) != 0
-                               ? Element::uint64
-                               : Element::int64;
-    if (names != nullptr) {
-      write("id", Element::text, padded_names(*names, ids));
-    } else {
-      write("id", of_ids, Tensor(DType::int64, {ids.size()}, ids.buffer()));
-    }
-    for (const auto& [name, tensor] : results) {
-      write(name, static_cast<Element>(tensor.dtype()), tensor);
     }
     on_rank_zero(comm, [&] { writer->close(); });
   });
 }
-
-} // namespace
 
 void check_writable(comm::Communicator& comm, const std::string& path) {
   on_rank_zero(comm, [&] { AtomicFile::check(path); });

@@ -21,6 +21,7 @@ programs = {
     'partition/partition_test.cpp',
     'passes/differentiate_test.cpp',
     'passes/fuse_test.cpp',
+    'runtime/frontier_test.cpp',
     'runtime/halo_test.cpp',
     'runtime/plan_test.cpp',
     'storage/table_reader_test.cpp',

@@ -3,6 +3,7 @@
 #include <memory>
 #include <utility>
 
+#include "tiga/error.hpp"
 #include "tiga/program.hpp"
 #include "tiga/reducer.hpp"
 #include "tiga/value.hpp"
@@ -95,6 +96,15 @@ Relation transpose(const Relation& relation, SourceLine line = SourceLine::curre
 Value in_degree(const Relation& relation, SourceLine line = SourceLine::current());
 Value out_degree(const Relation& relation, SourceLine line = SourceLine::current());
 
+/// For each node of a square relation, the least of the int64 `labels` in its weak component.
+Value least_in_component(const Relation& relation, Value labels,
+                         SourceLine line = SourceLine::current());
+
+/// Ends the run with an input error or a failure unless `condition`, one boolean, holds on every
+/// rank. Each `{}` in the message stands for the next of the `numbers`.
+void require(Value condition, ErrorKind kind, const std::string& message,
+             const Values& numbers = {}, SourceLine line = SourceLine::current());
+
 /// One step of a loop. It returns values with the types of those that it was given.
 using LoopBody = std::function<Values(const Values& state)>;
 
@@ -107,7 +117,7 @@ struct WhileResults {
 };
 
 /// Runs `body` while `condition` gives true, at most `limit` times. The condition must be the same
-/// on all ranks, as it is when it comes from all_reduce.
+/// on all ranks, as it is when it comes from all_reduce; otherwise the run ends with an error.
 WhileResults while_loop(const Operand& limit, const Values& initial,
                         const std::function<Value(const Values& state)>& condition,
                         const LoopBody& body);

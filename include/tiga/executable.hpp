@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tiga/checkpoints.hpp"
 #include "tiga/description.hpp"
 #include "tiga/graph.hpp"
 #include "tiga/program.hpp"
@@ -29,6 +30,7 @@ struct ExecutableOptions {
   /// The GPU for Backend::cuda, in place of the runtime's.
   std::optional<int> gpu = {};
   PageOptions pages = {};
+  std::optional<CheckpointOptions> checkpoints = {};
 };
 
 /// A program that is planned and compiled for its graphs, and can run any number of times.

@@ -15,6 +15,10 @@ Tensor read_field(const Graph& graph, const std::string& name, DType dtype = DTy
 std::optional<Tensor> stored_field(const Graph& graph, const std::string& name,
                                    DType dtype = DType::float64);
 
+/// The same for a field of the edges. Any graph's weights are its field `weight`.
+std::optional<Tensor> stored_edge_field(const Graph& graph, const std::string& name,
+                                        DType dtype = DType::float64);
+
 /// What a store holds.
 struct Converted {
   std::int64_t vertices = 0;

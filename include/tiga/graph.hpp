@@ -53,6 +53,8 @@ public:
   /// Where a file has names, a vertex's id is the place of its name among all, sorted by bytes.
   bool has_names() const;
   std::string id_text(std::uint64_t id) const; ///< The name, or else the number.
+  /// The reverse. A number need not be the id of a vertex.
+  std::optional<std::uint64_t> id_named(std::string_view text) const;
 
   /// This rank's float64 edge weights, if the graph has any. They must not be changed.
   std::optional<Tensor> weights() const;

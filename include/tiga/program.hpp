@@ -45,9 +45,15 @@ struct Derivative {
   Program joint;
 };
 
-/// Differentiates by the floating-point inputs that `wrt` names. This version refuses a gradient
-/// that would pass through a loop. On several ranks, the gradients are those of the sum of all
-/// ranks' outputs, and that of an input without rows is this rank's part of it.
+/// Differentiates by the floating-point inputs that `wrt` names. A loop is run again backward, from
+/// some states that it keeps meanwhile; its number of steps counts as a constant. On several ranks,
+/// the gradients are those of the sum of all ranks' outputs, and that of an input without rows is
+/// this rank's part of it.
 Derivative differentiate(const Program& program, const std::vector<std::string>& wrt);
+
+/// Makes a program that was written for a whole graph run on any number of ranks: each fold over
+/// nodes or edges is followed by an all_reduce. Differentiate first. It refuses a program that has
+/// an all_reduce already, or that depends on the order of the nodes.
+Program distribute(const Program& program);
 
 } // namespace tiga

@@ -33,4 +33,32 @@ struct PropagateOptions {
 /// and `x` for each node unless `from_ones`. It gives `x`.
 Program propagate(const PropagateOptions& options = {});
 
+/// Takes `source`, a boolean for each node. Gives `depth`, the fewest edges on a path from a source
+/// as an int64, which is the largest one if there is none; and `iterations`.
+Program bfs();
+
+/// The same with `weight` (float64) for each edge if `weighted`, and else with weights of 1. It
+/// gives `distance`, which is infinite if there is no path. A negative weight is an input error.
+Program sssp(DType dtype = DType::float64, bool weighted = true);
+
+/// Takes an int64 `id` for each node, and gives `component`: the least id in its weak component.
+Program wcc();
+
+struct CgOptions {
+  DType dtype = DType::float64;
+  bool weighted = true;
+  bool jacobi = true;
+  bool from_ones = false; ///< Whether `b` is the matrix times a vector of ones, and no input.
+  bool deterministic = false;
+};
+
+/// Conjugate gradients for `A x = b`, from zero, where row i of A has the weights of node i's
+/// edges.
+///
+/// It takes `b`, `weight` (float64) if `weighted`, a distinct int64 `id` for each node with
+/// `jacobi`, `tolerance` (float64) and `iterations` (int64). It gives `x`, `iterations`, and
+/// `residual` relative to the norm of `b`. It fails if that does not reach the tolerance, or if A
+/// shows that it is not positive definite.
+Program cg(const CgOptions& options = {});
+
 } // namespace tiga::programs

@@ -48,7 +48,7 @@ struct RuntimeOptions {
   bool overlap = true;
   /// Whether ranks of one host write halos into each other's memory. TIGA_SHARED_MEMORY=0 says no.
   bool shared_memory = true;
-  /// Called now and then while this rank waits for others. If it throws, the job fails.
+  /// Called now and then while this rank loops or waits for others. If it throws, the job fails.
   std::function<void()> interrupt = {};
 };
 

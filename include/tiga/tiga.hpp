@@ -6,4 +6,5 @@
 #include "tiga/error.hpp"
 #include "tiga/executable.hpp"
 #include "tiga/files.hpp"
+#include "tiga/job_file.hpp"
 #include "tiga/programs.hpp"

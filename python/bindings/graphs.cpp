@@ -32,14 +32,15 @@ template <class T> Strided copied(const Array<T>& numbers, DType dtype = DType::
   }));
 }
 
+Strided positions(std::int64_t count) {
+  const Tensor all(DType::int64, {count});
+  std::iota(all.values<std::int64_t>().begin(), all.values<std::int64_t>().end(), 0);
+  return Strided::of(all);
+}
+
 Strided edge_ids(const Graph& graph) {
-  Array<std::uint32_t> ids = csr_of(graph).edge_ids;
-  if (!ids.empty()) {
-    return copied(ids);
-  }
-  const Tensor positions(DType::int64, {graph.owned_edges()});
-  std::iota(positions.values<std::int64_t>().begin(), positions.values<std::int64_t>().end(), 0);
-  return Strided::of(positions);
+  const Array<std::uint32_t> ids = csr_of(graph).edge_ids;
+  return ids.empty() ? positions(graph.owned_edges()) : copied(ids);
 }
 
 /// The ids of the sources and of the destinations, and the weights. They are the graph's own.
@@ -158,6 +159,7 @@ py::list run(Runnable& runnable, const py::list& values, bool as_capsules, const
 }
 
 void bind_graph(py::module_& module) {
+  module.def("positions", positions);
   bind_class<Graph>(module, "Graph")
       .def_static("from_csr",
                   [](const Strided& starts, const Strided& ids, Count sources) {

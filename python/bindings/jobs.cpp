@@ -14,6 +14,19 @@
 namespace tiga::python {
 namespace {
 
+/// Makes waits and loops run Python's signal handlers.
+Job::Interruption heed_signals(RuntimeOptions& options) {
+  auto interruption = std::make_shared<std::exception_ptr>();
+  options.interrupt = [interruption] {
+    const py::gil_scoped_acquire locked;
+    if (PyErr_CheckSignals() != 0) {
+      *interruption = std::make_exception_ptr(py::error_already_set());
+      fail("process {} on {} was interrupted", getpid(), host_name());
+    }
+  };
+  return interruption;
+}
+
 using Text = std::optional<std::string>;
 
 /// Called from any thread when a message is over, with what was received or with what went wrong.
@@ -112,14 +125,7 @@ std::unique_ptr<Job> connect(const py::dict& given) {
                                           post);
     };
   }
-  const auto interruption = std::make_shared<std::exception_ptr>();
-  options.interrupt = [interruption] {
-    const py::gil_scoped_acquire locked;
-    if (PyErr_CheckSignals() != 0) {
-      *interruption = std::make_exception_ptr(py::error_already_set());
-      fail("process {} on {} was interrupted", getpid(), host_name());
-    }
-  };
+  const Job::Interruption interruption = heed_signals(options);
   try {
     const py::gil_scoped_release unlocked;
     auto state = std::make_shared<api::RuntimeState>(api::connect(options, hosting), options);
@@ -216,9 +222,10 @@ Job::~Job() {
 Job& Job::local() {
   // It is never destroyed, since Python frees graphs while the process exits.
   static Job* const job = [] {
-    const RuntimeOptions options{.transport = "local"};
+    RuntimeOptions options{.transport = "local"};
+    const Interruption interruption = heed_signals(options);
     return new Job(std::make_shared<api::RuntimeState>(api::connect(options), options),
-                   std::make_shared<std::exception_ptr>());
+                   interruption);
   }();
   return *job;
 }

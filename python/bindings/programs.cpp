@@ -6,6 +6,8 @@
 #include "ir/replay.hpp"
 #include "ir/text.hpp"
 #include "python/bindings/bindings.hpp"
+#include "tiga/job_file.hpp"
+#include "tiga/programs.hpp"
 
 namespace tiga::python {
 namespace {
@@ -104,6 +106,62 @@ ValueId running_sum(Recorder& recorder, ValueId relation, ValueId field, bool ba
   })[0];
 }
 
+/// Without a condition it runs `bound` times.
+ValueIds record_loop(Recorder& recorder, ValueId bound, const ValueIds& initial,
+                     const std::optional<Body>& condition, const Body& body, const Line& line) {
+  return at_line(recorder, line, [&] {
+    const Value limit = checked(recorder, bound);
+    const Values start = checked(recorder, initial);
+    if (!condition) {
+      return repeat(limit, start, on_values(recorder, body));
+    }
+    const auto holds = [&](const Values& state) {
+      return on_values(recorder, *condition)(state).at(0);
+    };
+    return while_loop(limit, start, holds, on_values(recorder, body)).state;
+  });
+}
+
+std::vector<std::pair<std::string, std::array<std::string, 3>>>
+relations_of(const Program& program) {
+  const ir::Program& code = program.code();
+  std::vector<std::pair<std::string, std::array<std::string, 3>>> relations;
+  for (std::size_t index = 0; index < code.input_names.size(); ++index) {
+    if (const auto* type = std::get_if<ir::RelationType>(&code.types[code.body.arguments[index]])) {
+      relations.push_back(
+          {code.input_names[index], {type->sources, type->destinations, type->edges}});
+    }
+  }
+  return relations;
+}
+
+Program built_in(const std::string& name, const std::string& dtype_name, bool weighted,
+                 bool option) {
+  const DType dtype = to_dtype(dtype_name);
+  if (name == "pagerank") {
+    return programs::pagerank({dtype, option});
+  }
+  if (name == "cg") {
+    return programs::cg({dtype, weighted, option});
+  }
+  if (name == "sssp") {
+    return programs::sssp(dtype, weighted);
+  }
+  return name == "bfs" ? programs::bfs() : programs::wcc();
+}
+
+void write_job(const std::string& path, const Program& program, const py::dict& parameters,
+               const py::dict& constants, const std::map<std::string, std::int64_t>& extents) {
+  const auto tensors = [](const py::dict& values) {
+    Tensors all;
+    for (const auto& [name, value] : values) {
+      all[name.cast<std::string>()] = to_strided(value).tensor();
+    }
+    return all;
+  };
+  JobFile{program, tensors(parameters), tensors(constants), extents}.write(path);
+}
+
 /// A tensor input or output: its name, dtype, item shape and space, and whether anything uses it.
 using Port = std::tuple<std::string, std::string_view, Shape, std::string, bool>;
 
@@ -141,8 +199,11 @@ std::string reducer_text(const Program& program, const std::string& name) {
 } // namespace
 
 void bind_programs(py::module_& module) {
+  module.def("write_job", write_job);
   bind_class<Program>(module, "Program")
       .def_static("parse", &Program::parse)
+      .def_static("built_in", built_in)
+      .def("relations", relations_of)
       .def("text", &Program::text)
       .def("text_without_lines",
            [](const Program& program) { return ir::print(program.code(), ir::Locations::hidden); })
@@ -180,6 +241,7 @@ void bind_programs(py::module_& module) {
            })
       .def("record", record)
       .def("apply", record_apply)
+      .def("loop", record_loop)
       .def("running_sum", running_sum)
       .def("inline", inline_program)
       .def("finish", [](Recorder& recorder, const std::vector<std::string>& names,

@@ -7,9 +7,10 @@ from tiga import _core
 from tiga.native.tensor import Tensor
 
 # isort: split
-from tiga import autograd, compiler, distributed, interop, math, runtime
+from tiga import algorithms, autograd, compiler, control, distributed, interop, math, runtime
 from tiga._eager import EagerFallbackWarning
 from tiga._execution import ExecutionScope, execution
+from tiga.control import repeat, while_loop
 from tiga.distributed import (
     ByDestination,
     ByLocality,
@@ -59,6 +60,9 @@ from tiga.reducers import (
     prod,
     sum,
 )
+from tiga.staging.export import export
+from tiga.staging.jit import jit
+from tiga.staging.program import GraphProgram, ProgramValue, program
 from tiga.storage import from_disk, load, save
 
 __version__ = _core.version
@@ -78,6 +82,7 @@ __all__ = [
     "ExecutionScope",
     "Graph",
     "GraphPlacement",
+    "GraphProgram",
     "GraphSchema",
     "HaloBuffer",
     "HaloMap",
@@ -90,10 +95,12 @@ __all__ = [
     "OnlineSoftmaxItem",
     "OnlineSoftmaxReducer",
     "ProductReducer",
+    "ProgramValue",
     "Reducer",
     "ReducerCall",
     "SumReducer",
     "Tensor",
+    "algorithms",
     "all_reduce",
     "autograd",
     "bfloat16",
@@ -102,11 +109,13 @@ __all__ = [
     "compiler",
     "complex64",
     "complex128",
+    "control",
     "derive_halo_map",
     "distributed",
     "empty",
     "exchange_halo",
     "execution",
+    "export",
     "float16",
     "float32",
     "float64",
@@ -116,6 +125,7 @@ __all__ = [
     "int32",
     "int64",
     "interop",
+    "jit",
     "load",
     "math",
     "max",
@@ -124,10 +134,13 @@ __all__ = [
     "ones_like",
     "online_softmax",
     "prod",
+    "program",
+    "repeat",
     "runtime",
     "save",
     "sum",
     "tensor",
+    "while_loop",
     "zeros_like",
 ]
 

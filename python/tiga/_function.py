@@ -40,6 +40,7 @@ class Function:
         self.program = program
         self.inputs = [Port(*port) for port in program.inputs()]
         self.outputs = [Port(*port) for port in program.outputs()]
+        self.relations = program.relations()  # which come before the other inputs
         self.complex_inputs = complex_inputs
         self.complex_outputs = complex_outputs
         self.planned: Planned | None = None  # where it last ran
@@ -100,6 +101,7 @@ class Site:
     """
 
     is_collective = False
+    is_staged = False  # whether its functions are whole programs, which nothing more is fused into
 
     def __init__(
         self, graphs: dict[str, _core.Graph], extents: dict[str, int], device: Device
@@ -124,6 +126,13 @@ class Site:
             site = self._by_pages[pages] = copy.copy(self)
             site.pages, site._executables, site._by_pages = pages, {}, {}
         return self._by_pages[pages]
+
+    def staged(self, graphs: dict[str, _core.Graph], extents: dict[str, int]) -> Site:
+        """A site with the same ranks, device and paging, for a program that has this one's."""
+        site = copy.copy(self)
+        site.graphs, site.extents, site.is_staged = graphs, extents, True
+        site.fixed, site._executables, site._by_pages = None, {}, {}
+        return site
 
     def prepared(self, fixed: Mapping[str, _core.Array]) -> Site:
         site = copy.copy(self)

@@ -17,7 +17,14 @@ _CODE_KINDS = {
 }
 _STAGES = "domain", "fused", "iter", "kernel", "task"
 _ALIASES = {"llir": "llvm", "kernel": "cpu_loop", "domain": "gf_tensor"}
-_PASSES = "remove_dead_code", "fuse", "sink_constants"
+_PASSES = (
+    "remove_dead_code",
+    "hoist_invariants",
+    "find_frontiers",
+    "merge_siblings",
+    "fuse",
+    "sink_constants",
+)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any
 from tiga import _trees
 from tiga._families import NUMPY, find_family
 from tiga.native import lifting
-from tiga.native.tensor import NATIVE, Tensor
+from tiga.native.tensor import NATIVE, Tensor, adopted
 from tiga.tracing import traced
 
 
@@ -45,6 +45,9 @@ def _function(name: str) -> Callable[..., Any]:
         given = _trees.leaves([list(args), kwargs])
         if any(type(value) is traced.Traced for value in given):
             return traced.call(name, *args, **kwargs)
+        if any(getattr(value, "_marks", None) for value in given):
+            args, kwargs = _trees.mapped(adopted, (args, kwargs))
+            return _on_native(name, args, kwargs)
         family = next(filter(None, map(find_family, given)), None)
         if family is None:
             raise TypeError(f"tg.math.{name} needs a tensor among its arguments")

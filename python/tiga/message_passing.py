@@ -9,13 +9,16 @@ from typing import Any, ClassVar
 
 from tiga import _eager, _trees, reducers
 from tiga._binding import Bindings, Roles, bound, checked_family, roles_of, split_parameters
+from tiga._context import context
 from tiga._execution import refuse_prepare
 from tiga._families import Family, find_family
 from tiga._function import Site
 from tiga.graph import Graph
 from tiga.inspection import History, Kernel
 from tiga.interop._dynamo import graph_break
+from tiga.native.tensor import NATIVE, adopted
 from tiga.reducers import Reducer
+from tiga.staging.delivery import delivered, family_behind
 from tiga.tracing.emit import emitted
 from tiga.tracing.traced import Trace, Traced, Untraceable
 
@@ -44,7 +47,8 @@ class TracedCall:
         function, slots = emitted(outputs, True)
         values = self.values
         computed = self.family.run(site, function, [values[slot] for slot in slots])
-        history.note(function, function.planned)
+        if not context.is_capturing:
+            history.note(function, function.planned)
         if single:
             return computed[0]
         rest = iter(computed)
@@ -182,7 +186,8 @@ def _trace(
     of_edge, of_node = (
         split_parameters(kernel.edge, kernel.node, params) if params else _NO_PARAMETERS
     )
-    with Trace(family, bindings.leaves, values):
+    # Torch's functions mean the same on the tensors that a capture has made of Torch's.
+    with Trace(family_behind(values) if context.is_capturing else family, bindings.leaves, values):
         try:
             sent = kernel.edge(*binding.of_edge, **of_edge)
             if type(sent) is not Traced:
@@ -228,6 +233,8 @@ def _call_on(kernel: MessagePassing, graph: Graph, roles: Roles, params: dict[st
     site = graph._site
     if site.pages:
         site = graph._call_site(**{name: params.pop(name) for name in _PAGING & params.keys()})
+    if context.is_capturing:
+        return _capture(kernel, graph, site, roles, params)
     try:
         traced = _trace(kernel, graph, roles, params)
     except Untraceable as error:
@@ -235,6 +242,29 @@ def _call_on(kernel: MessagePassing, graph: Graph, roles: Roles, params: dict[st
     except _NodeUntraceable as error:
         return _call_eagerly(kernel, graph, roles, params, error.cause, error.aggregate)
     return traced.run(site, kernel._history())
+
+
+def _capture(
+    kernel: MessagePassing, graph: Graph, site: Site, roles: Roles, params: dict[str, Any]
+) -> Any:
+    own: Any = tuple(
+        _trees.mapped(adopted, dict(fields)) if isinstance(fields, Mapping) else fields
+        for fields in roles
+    )
+    try:
+        traced = trace_whole(kernel, graph, own, params)
+    except Untraceable:
+        if context.stage is not None:
+            raise
+        with context.suspended():
+            return _call_on(kernel, graph, *delivered((roles, params)))
+    traced.family = NATIVE
+    results = traced.run(site, kernel._history())
+    if context.stage is not None:
+        context.stage.histories.append(kernel._history())
+    elif context.program is not None:
+        context.program._add(results, kernel._history())
+    return results
 
 
 def _call_eagerly(

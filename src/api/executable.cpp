@@ -1,5 +1,6 @@
 #include "tiga/executable.hpp"
 
+#include "api/checkpointer.hpp"
 #include "api/state.hpp"
 #include "base/module.hpp"
 #include "executors/cuda/cuda_executor.hpp"
@@ -43,8 +44,13 @@ struct Executable::State {
       if (runtime->progress) {
         runtime->progress("preparing", 0, 0);
       }
+      if (options.checkpoints) {
+        checkpointer = std::make_unique<api::Checkpointer>(*options.checkpoints, program, graphs);
+        fixed = options.fixed;
+      }
       plan = std::make_unique<runtime::Plan>(
-          runtime::Environment{runtime->comm, runtime->trace, runtime->progress, runtime->overlap},
+          runtime::Environment{runtime->comm, runtime->trace, runtime->progress, runtime->overlap,
+                               checkpointer.get()},
           program.state()->compiled_for(executor_for(backend, *runtime, options.gpu),
                                         runtime->comm.size() > 1 || pages),
           prepared, options);
@@ -53,6 +59,8 @@ struct Executable::State {
 
   std::shared_ptr<api::RuntimeState> runtime;
   std::map<std::string, Graph> graphs;
+  std::unique_ptr<api::Checkpointer> checkpointer;
+  Tensors fixed; ///< For the checkpointer.
   std::unique_ptr<runtime::Plan> plan;
 };
 
@@ -84,11 +92,21 @@ Executable::Executable(Executable&&) noexcept = default;
 Executable& Executable::operator=(Executable&&) noexcept = default;
 
 Tensors Executable::run(const Tensors& inputs) {
-  return state_->runtime->collective([&] { return state_->plan->run(inputs); });
+  return state_->runtime->collective([&] {
+    if (state_->checkpointer) {
+      Tensors all = inputs;
+      all.insert(state_->fixed.begin(), state_->fixed.end());
+      state_->checkpointer->begin(all);
+    }
+    return state_->plan->run(inputs);
+  });
 }
 
 std::vector<Tensor> Executable::run_in_order(std::span<const std::optional<Tensor>> inputs,
                                              std::span<const Tensor> outputs) {
+  if (state_->checkpointer) {
+    reject("a run with checkpoints takes its inputs by name");
+  }
   return state_->runtime->collective([&] { return state_->plan->run(inputs, outputs); });
 }
 

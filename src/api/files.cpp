@@ -6,13 +6,22 @@
 
 namespace tiga {
 
+namespace {
+
+Tensor as_dtype(const api::GraphState& state, Tensor field, DType dtype) {
+  comm::agree(state.runtime->comm, [&] { field = storage::as_dtype(field, dtype); });
+  return field;
+}
+
+} // namespace
+
 Tensor read_field(const Graph& graph, const std::string& name, DType dtype) {
   api::GraphState& state = *graph.state();
   return state.runtime->collective("load", [&] {
-    return storage::as_floats(storage::read_field(state.runtime->comm,
-                                                  state.prepared.local().sources, state.names.get(),
-                                                  name),
-                              dtype);
+    return as_dtype(state,
+                    storage::read_field(state.runtime->comm, state.prepared.local().sources,
+                                        state.names.get(), name),
+                    dtype);
   });
 }
 
@@ -21,10 +30,24 @@ std::optional<Tensor> stored_field(const Graph& graph, const std::string& name, 
   return state.runtime->collective("load", [&]() -> std::optional<Tensor> {
     for (const storage::StoredField& field : state.fields) {
       if (field.role == storage::FieldRole::src && field.name == name && !field.is_complex) {
-        Tensor floats;
-        comm::agree(state.runtime->comm, [&] { floats = storage::as_floats(field.values, dtype); });
-        const partition::VertexSet& sources = state.prepared.local().sources;
-        return sources.from_id_order(floats);
+        return state.prepared.local().sources.from_id_order(as_dtype(state, field.values, dtype));
+      }
+    }
+    return std::nullopt;
+  });
+}
+
+std::optional<Tensor> stored_edge_field(const Graph& graph, const std::string& name, DType dtype) {
+  api::GraphState& state = *graph.state();
+  return state.runtime->collective("load", [&]() -> std::optional<Tensor> {
+    if (const std::optional<Tensor> weights = graph.weights(); weights && name == "weight") {
+      return as_dtype(state, *weights, dtype);
+    }
+    for (const storage::StoredField& field : state.fields) {
+      if (field.role == storage::FieldRole::edge && field.name == name && !field.is_complex) {
+        comm::agree(state.runtime->comm,
+                    [&] { api::require_ranges(graph, "an edge field of a store"); });
+        return as_dtype(state, field.values, dtype);
       }
     }
     return std::nullopt;

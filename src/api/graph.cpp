@@ -2,6 +2,7 @@
 
 #include "api/state.hpp"
 #include "base/disk.hpp"
+#include "base/numbers.hpp"
 #include "partition/partitioner.hpp"
 #include "partition/relocation.hpp"
 #include "storage/graph_source.hpp"
@@ -69,6 +70,13 @@ Graph api::placed_by(Partition partition, const std::shared_ptr<RuntimeState>& r
   Graph graph = graph_of(runtime, std::move(local), std::move(origin));
   graph.state()->partition = partition;
   return graph;
+}
+
+void api::require_ranges(const Graph& graph, std::string_view what) {
+  const partition::VertexSet& vertices = graph.state()->prepared.local().destinations;
+  if (&vertices.in_id_order() != &vertices) {
+    reject("{} needs ranks that own ranges of ids, as with --partition edges", what);
+  }
 }
 
 Graph api::whole_graph(Runtime& runtime, graph::Csr csr) {
@@ -150,6 +158,10 @@ std::string Graph::id_text(std::uint64_t id) const {
     reject("the graph has no vertex {}", id);
   }
   return has_names() ? std::string((*state_->names)[id]) : std::to_string(id);
+}
+
+std::optional<std::uint64_t> Graph::id_named(std::string_view text) const {
+  return has_names() ? state_->names->find(text) : parse_number<std::uint64_t>(text);
 }
 
 std::int64_t Graph::ghosts() const {

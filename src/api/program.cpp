@@ -35,6 +35,10 @@ const ir::Program& Program::code() const {
   return state_->code;
 }
 
+Program distribute(const Program& program) {
+  return Program(passes::distribute(program.code()));
+}
+
 Derivative differentiate(const Program& program, const std::vector<std::string>& wrt) {
   const ir::Program& code = program.code();
   std::vector<std::size_t> positions;

@@ -113,6 +113,9 @@ Graph loaded_graph(const std::shared_ptr<RuntimeState>& runtime, const storage::
 Graph read_through_store(const std::shared_ptr<RuntimeState>& runtime, const std::string& name,
                          const ReadOptions& options);
 
+/// Throws an input error unless each rank owns a range of ids, which `what` needs.
+void require_ranges(const Graph& graph, std::string_view what);
+
 /// The graph that is all in `csr`, for a job of one rank. Its ids are its row numbers.
 Graph whole_graph(Runtime& runtime, graph::Csr csr);
 

@@ -32,11 +32,15 @@ constexpr auto op_names = std::to_array<std::string_view>({
     "gf.map",
     "gf.in_degree",
     "gf.out_degree",
+    "gf.least_in_component",
+    "gf.regroup",
+    "gf.require",
     "gf.all_reduce",
     "gf_control.repeat",
     "gf_control.while",
+    "gf_control.reverse",
 });
-static_assert(op_names.size() == static_cast<std::size_t>(OpKind::while_loop) + 1);
+static_assert(op_names.size() == static_cast<std::size_t>(OpKind::reverse) + 1);
 
 constexpr std::array<std::string_view, 3> order_names{"free", "ordered", "strict"};
 constexpr std::array<std::string_view, 2> direction_names{"forward", "backward"};
@@ -186,6 +190,26 @@ bool contains(const Region& region, OpKind kind) {
   bool found = false;
   walk(region, [&](const Op& op) { found = found || op.kind == kind; });
   return found;
+}
+
+ValueIds inputs_of(const Op& op) {
+  std::set<ValueId> used;
+  std::set<ValueId> defined;
+  const auto note = [&](const Op& inner) {
+    used.insert(inner.operands.begin(), inner.operands.end());
+    defined.insert(inner.results.begin(), inner.results.end());
+    for (const Region& region : inner.regions) {
+      used.insert(region.yielded.begin(), region.yielded.end());
+      defined.insert(region.arguments.begin(), region.arguments.end());
+    }
+  };
+  note(op);
+  for (const Region& region : op.regions) {
+    walk(region, note);
+  }
+  ValueIds inputs;
+  std::ranges::set_difference(used, defined, std::back_inserter(inputs));
+  return inputs;
 }
 
 std::vector<int> count_uses(const Program& program) {

@@ -63,9 +63,15 @@ enum class OpKind : std::uint8_t {
   map,        ///< space, row_outputs. A node function alone; with no space it runs once.
   in_degree,  ///< (relation)
   out_degree, ///< (relation)
-  all_reduce, ///< fold
-  repeat,     ///< (count, state...), and a body.
+  least_in_component, ///< (relation, labels)
+  regroup,            ///< space, shape. The same elements as other rows and items.
+  require,            ///< (condition, numbers...); message, error. It has no result.
+  all_reduce,         ///< fold
+  repeat,             ///< (count, state...), and a body.
   while_loop, ///< (limit, state...), a condition and a body. Its last result counts the steps.
+  /// (count, state..., carried...), a body, and a step back. For each state that the body is given
+  /// in `count` steps, last to first, the step back turns it and the carried values into new ones.
+  reverse,
 };
 
 /// The edge region yields the messages and then the edge outputs. An apply's results are its edge
@@ -119,13 +125,14 @@ struct Op {
   /// An operation that a pass makes has the id and the location of the one that it came from.
   std::int64_t id = 0;
   Location location = {};
+  bool has_frontier = false; ///< See passes::find_frontiers. The text form cannot say so.
 
   const Region& region(ApplyRegion which) const {
     return regions.at(static_cast<std::size_t>(which));
   }
   bool is_tensor_op() const { return kind <= OpKind::reduce_rows; }
   bool is_field_read() const { return kind >= OpKind::at_source && kind <= OpKind::at_edge; }
-  bool is_loop() const { return kind == OpKind::repeat || kind == OpKind::while_loop; }
+  bool is_loop() const { return kind >= OpKind::repeat; }
   bool has_item_regions() const { return kind == OpKind::apply || kind == OpKind::map; }
 };
 
@@ -158,6 +165,9 @@ void walk(const Region& region, FunctionRef<void(const Op&)> visit);
 
 /// Whether an operation of `kind` stands in the region, or in one inside it.
 bool contains(const Region& region, OpKind kind);
+
+/// The operands of `op`, and the values from outside that its regions use, each once.
+ValueIds inputs_of(const Op& op);
 
 /// How often each value is an operand or is yielded.
 std::vector<int> count_uses(const Program& program);

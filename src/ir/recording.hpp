@@ -35,6 +35,10 @@ constexpr DType computing_dtype(DType dtype) {
 /// `value`, spread over `space` if it is one item and the space has a name.
 Value with_rows(Value value, const std::string& space);
 
+/// Records OpKind::reverse.
+Values reverse_loop(Value count, const Values& initial, const Values& carried, const LoopBody& body,
+                    const LoopBody& step_back);
+
 /// The operand's value; a number becomes a constant of `dtype`.
 Value materialize(Recorder& recorder, const Operand& operand, DType dtype);
 

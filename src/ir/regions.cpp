@@ -170,6 +170,30 @@ Value out_degree(const Relation& relation, SourceLine line) {
   return record(OpKind::out_degree, {relation.value}, {}, line);
 }
 
+Value least_in_component(const Relation& relation, Value labels, SourceLine line) {
+  return record(OpKind::least_in_component, {relation.value, labels}, {}, line);
+}
+
+void require(Value condition, ErrorKind kind, const std::string& message, const Values& numbers,
+             SourceLine line) {
+  Values operands{condition};
+  for (const Value& number : numbers) {
+    operands.push_back(cast(number, DType::float64, line));
+  }
+  const ir::Attributes attributes{
+      {{"message", message}, {"error", kind == ErrorKind::input ? "input" : "failure"}}};
+  record(condition.recorder(), {.kind = OpKind::require, .attributes = attributes}, operands, line);
+}
+
+Values ir::reverse_loop(Value count, const Values& initial, const Values& carried,
+                        const LoopBody& body, const LoopBody& step_back) {
+  Recorder& recorder = count.recorder();
+  Op op{.kind = OpKind::reverse, .regions = std::vector<Region>(2)};
+  trace(recorder, op.regions[0], initial, body, Rows::kept);
+  trace(recorder, op.regions[1], joined(initial, carried), step_back, Rows::kept);
+  return record(recorder, std::move(op), joined({count}, joined(initial, carried)), {});
+}
+
 Values repeat(const Operand& count, const Values& initial, const LoopBody& body) {
   return record_loop(OpKind::repeat, count, initial, {body});
 }

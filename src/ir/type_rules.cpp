@@ -142,8 +142,17 @@ private:
       return {{DType::int64, {}, relation().destinations}};
     case OpKind::out_degree:
       return {{DType::int64, {}, relation().sources}};
+    case OpKind::least_in_component:
+      return {labelled()};
+    case OpKind::regroup:
+      return {regrouped()};
+    case OpKind::require:
+      check_requirement();
+      return {};
     case OpKind::all_reduce:
       return all_reduced();
+    case OpKind::reverse:
+      return reversed();
     case OpKind::repeat:
     case OpKind::while_loop:
       break;
@@ -156,6 +165,7 @@ private:
     case OpKind::apply:
       return static_cast<std::size_t>(ApplyRegion::node) + 1;
     case OpKind::while_loop:
+    case OpKind::reverse:
       return 2;
     case OpKind::map:
     case OpKind::repeat:
@@ -305,6 +315,51 @@ private:
     TensorType result = operand();
     result.shape.erase(result.shape.begin() + axis_of(result.shape));
     return result;
+  }
+
+  TensorType labelled() const {
+    expect_count(op_.operands.size(), 2, "operands");
+    const RelationType& spaces = program_.relation(op_.operands[0]);
+    const TensorType& labels = program_.tensor(op_.operands[1]);
+    if (spaces.sources != spaces.destinations ||
+        labels != TensorType{DType::int64, {}, spaces.sources}) {
+      reject("it needs a square relation, and one int64 for each of its nodes");
+    }
+    return labels;
+  }
+
+  /// Where rows take part, the planner compares the sizes.
+  TensorType regrouped() const {
+    TensorType result{operand().dtype, op_.attributes.integers("shape"),
+                      op_.attributes.text("space")};
+    if (!operand().has_rows() && !result.has_rows()) {
+      reject("its operand or its result must have rows");
+    }
+    return result;
+  }
+
+  void check_requirement() const {
+    const TensorTypes operands = some_operands();
+    expect_same(std::span(operands).first(1), TensorTypes{{DType::boolean}}, "the condition");
+    for (const TensorType& number : std::span(operands).subspan(1)) {
+      expect_same({&number, 1}, TensorTypes{{DType::float64}}, "a number for the message");
+    }
+    op_.attributes.text("message");
+    op_.attributes.text("error");
+  }
+
+  TensorTypes reversed() const {
+    TensorTypes given = some_operands();
+    expect_same(std::span(given).first(1), TensorTypes{{DType::int64}}, "the loop's bound");
+    given.erase(given.begin());
+    expect_same(types_of(op_.regions[1].arguments), given, "the arguments of the step back");
+    const auto parts = std::min(std::ssize(op_.regions[0].arguments), std::ssize(given));
+    const TensorTypes state(given.begin(), given.begin() + parts);
+    given.erase(given.begin(), given.begin() + parts);
+    expect_same(types_of(op_.regions[0].arguments), state, "the loop's arguments");
+    expect_same(types_of(op_.regions[0].yielded), state, "the next state");
+    expect_same(types_of(op_.regions[1].yielded), given, "what is carried back");
+    return given;
   }
 
   TensorTypes all_reduced() const {

@@ -1,6 +1,7 @@
 #include "passes/activity.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace tiga::passes {
 namespace {
@@ -27,11 +28,28 @@ struct Activity {
            });
   }
 
+  void visit_loop(const ir::Op& loop) {
+    const ir::Region& body = loop.regions.back();
+    for (bool grew = true; std::exchange(grew, false);) {
+      visit(body);
+      for (std::size_t part = 0; part < body.arguments.size(); ++part) {
+        if (!active[body.arguments[part]] && any({loop.operands[part + 1], body.yielded[part]})) {
+          mark({body.arguments[part], loop.results[part]});
+          grew = true;
+        }
+      }
+    }
+  }
+
   void visit(const ir::Region& region) {
     for (const ir::Op& op : region.ops) {
       const bool stops =
           op.kind == ir::OpKind::scalar && ir::info_of(op.scalar).derivative == nullptr;
       if (stops || !reads_active(op)) {
+        continue;
+      }
+      if (op.kind == ir::OpKind::repeat || op.kind == ir::OpKind::while_loop) {
+        visit_loop(op);
         continue;
       }
       for (const ir::Region& inner : op.regions) {

@@ -33,7 +33,7 @@ Derivative split(ir::Program forward, const ir::Program& joint) {
     const ir::Op& op = joint.body.ops[index];
     if (index < forward.body.ops.size() && is_saved(op)) {
       candidates = ir::joined(candidates, op.results);
-    } else {
+    } else if (op.kind != ir::OpKind::require) {
       backward.body.ops.push_back(op);
     }
   }

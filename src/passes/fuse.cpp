@@ -87,9 +87,9 @@ private:
       return other.has_item_regions() && ir::row_space(program_, other) == space;
     });
     const std::size_t host = fused_.rend() - last - 1;
-    if (last != fused_.rend() && std::ranges::all_of(op.operands, [&](ValueId value) {
-          return known_inside(value, host);
-        })) {
+    if (last != fused_.rend() && !last->has_frontier &&
+        std::ranges::all_of(op.operands,
+                            [&](ValueId value) { return known_inside(value, host); })) {
       return host;
     }
     fused_.push_back(

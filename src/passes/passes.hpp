@@ -7,6 +7,37 @@ namespace tiga::passes {
 /// Drops the operations, and the outputs of maps and applies, that no output depends on.
 ir::Program remove_dead_code(ir::Program program);
 
+/// Moves what is the same in every step out of its loop, unless that would only store what a kernel
+/// computes on its way.
+ir::Program hoist_invariants(ir::Program program);
+
+/// Finds each loop that has `x = min(x, apply(x))`, or the same with max, where a message depends
+/// on the source's `x` and on invariants. Only the edges of sources that changed can then change
+/// anything. Such an apply gets `has_frontier`, and the results that FrontierResult lists; counts
+/// of the changed rows are taken from those. It can still be run like any other.
+ir::Program find_frontiers(ir::Program program);
+
+/// The new `x`, and this rank's int64 number of rows in which it beats and differs from the old.
+enum class FrontierResult : std::uint8_t { next, better, unequal };
+
+/// The edge function of such an apply as a map, over rows that stand for edges.
+struct Messages {
+  ir::Op map;
+  std::map<ir::ValueId, ir::Read> fields; ///< What the apply reads for each field of the map.
+  ir::ValueId old_values;                 ///< The `x` that the apply starts from.
+};
+Messages messages_of(ir::Program& program, const ir::Op& apply);
+
+/// Makes one operation of applies over one relation, and of all_reduces, that do not depend on each
+/// other. They then share their traversal and their messages.
+ir::Program merge_siblings(ir::Program program);
+
+/// See tiga::distribute.
+ir::Program distribute(ir::Program program);
+
+/// By value: whether it can differ between ranks whose inputs without rows are the same.
+std::vector<bool> values_that_differ(const ir::Program& program);
+
 /// Moves every tensor operation into the node function of an apply or a map. An operation joins
 /// the last one over the same rows if all that it reads is known there, so that a chain of them is
 /// one pass over memory.

@@ -5,6 +5,10 @@ namespace tiga::passes {
 
 ir::Program optimize(ir::Program program) {
   program = remove_dead_code(std::move(program)); // so that nothing dead keeps a chain apart
+  program = hoist_invariants(std::move(program));
+  program = find_frontiers(std::move(program));
+  program = remove_dead_code(std::move(program));
+  program = merge_siblings(std::move(program));
   program = fuse(std::move(program));
   program = sink_constants(std::move(program));
   program = remove_dead_code(std::move(program)); // what only fused operations read is not stored

@@ -92,10 +92,12 @@ void Pullback::sweep(const ir::Region& region) {
       pull_tensor_op(op, find_or_zero(*reached));
     } else if (op.kind == OpKind::apply) {
       pull_apply(op);
-    } else if (op.kind == OpKind::all_reduce && op.attributes.fold() == Fold::sum) {
+    } else if (op.kind == OpKind::all_reduce) {
       pull_all_reduce(op);
+    } else if (op.kind == OpKind::regroup) {
+      pull_regroup(op);
     } else {
-      reject("{}: this version cannot differentiate it", ir::describe(op));
+      pull_loop(op);
     }
   }
 }
@@ -107,7 +109,67 @@ void Pullback::pull_all_reduce(const ir::Op& op) {
   }
   cotangents = all_reduce(cotangents);
   for (std::size_t index = 0; index < cotangents.size(); ++index) {
-    add(op.operands[index], cotangents[index]);
+    add(op.operands[index],
+        unfolded(op.attributes.fold(), cotangents[index], replay_[op.operands[index]],
+                 replay_[op.results[index]], [](Value wins) { return all_reduce(wins); }));
+  }
+}
+
+void Pullback::pull_regroup(const ir::Op& op) {
+  const ir::TensorType& type = program_.tensor(op.operands[0]);
+  add(op.operands[0], ir::record(OpKind::regroup, {find_or_zero(op.results[0])},
+                                 {{{"space", type.space}, {"shape", type.shape}}}, {}));
+}
+
+/// It carries back the cotangents of the state, and the sums for what the body reads from outside.
+void Pullback::pull_loop(const ir::Op& op) {
+  const ir::Region& body = op.regions.back();
+  const std::size_t parts = body.arguments.size();
+  std::vector<std::size_t> active_parts;
+  Values carried;
+  for (std::size_t part = 0; part < parts; ++part) {
+    if (active_[body.arguments[part]]) {
+      active_parts.push_back(part);
+      carried.push_back(find_or_zero(op.results[part]));
+    }
+  }
+  ir::ValueIds invariants = ir::inputs_of({.regions = {body}});
+  std::erase_if(invariants, [&](ir::ValueId value) { return !active_[value]; });
+  for (const ir::ValueId invariant : invariants) {
+    carried.push_back(Pullback(program_, active_, replay_).find_or_zero(invariant));
+  }
+
+  const auto step = [&](const Values& state) { return replay_.run(body, state); };
+  const auto step_back = [&](const Values& given) {
+    auto next = given.begin() + static_cast<std::ptrdiff_t>(parts);
+    step({given.begin(), next});
+    Pullback inner(program_, active_, replay_);
+    for (const std::size_t part : active_parts) {
+      inner.add(body.yielded[part], *next++);
+    }
+    for (const ir::ValueId invariant : invariants) {
+      inner.add(invariant, *next++);
+    }
+    inner.sweep(body);
+    Values earlier;
+    for (const std::size_t part : active_parts) {
+      earlier.push_back(inner.find_or_zero(body.arguments[part]));
+    }
+    for (const ir::ValueId invariant : invariants) {
+      earlier.push_back(inner.find_or_zero(invariant));
+    }
+    return earlier;
+  };
+  const Value count = replay_[op.kind == OpKind::repeat ? op.operands[0] : op.results.back()];
+  const Values first =
+      ir::reverse_loop(count, replay_[ir::ValueIds(op.operands.begin() + 1, op.operands.end())],
+                       carried, step, step_back);
+  auto next = first.begin();
+  for (const std::size_t part : active_parts) {
+    add(op.operands[part + 1], *next++);
+  }
+  for (const ir::ValueId invariant : invariants) {
+    add(invariant, *next++);
   }
 }
 

@@ -26,6 +26,8 @@ private:
   void accumulate(const ir::Read& read, Value cotangent);
   void pull_tensor_op(const ir::Op& op, Value cotangent);
   void pull_all_reduce(const ir::Op& op);
+  void pull_regroup(const ir::Op& op);
+  void pull_loop(const ir::Op& op);
   void pull_apply(const ir::Op& op);
 
   const ir::Program& program_;

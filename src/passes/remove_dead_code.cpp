@@ -29,10 +29,11 @@ void sweep(ir::Region& region, Live& live) {
   std::vector<ir::Op> kept;
   std::ranges::reverse(region.ops);
   for (ir::Op& op : region.ops) {
-    if (std::ranges::none_of(op.results, [&](ir::ValueId value) { return live.contains(value); })) {
+    if (op.kind != ir::OpKind::require &&
+        std::ranges::none_of(op.results, [&](ir::ValueId value) { return live.contains(value); })) {
       continue;
     }
-    if (op.has_item_regions()) {
+    if (op.has_item_regions() && !op.has_frontier) {
       ir::Region& node = op.regions.back();
       drop_dead_outputs(op, "row_outputs", node, std::ssize(op.results) - std::ssize(node.yielded),
                         live);

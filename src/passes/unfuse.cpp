@@ -49,6 +49,30 @@ void track_winners(Reducer& reducer, const std::vector<Fold>& ops) {
   };
 }
 
+/// OpKind::reverse in loops that can be differentiated. It goes back a stretch of about the root of
+/// `count` steps at a time, and finds each state from the start of its stretch.
+Values back_by_repeats(Value count, const Values& initial, const Values& carried,
+                       const LoopBody& body, const LoopBody& step_back) {
+  using Step = std::function<Values(Value index, const Values& carried)>;
+  const auto count_down = [](Value times, const Values& start, const Step& step) {
+    Values last = repeat(times, joined(start, {times}), [&](Values state) {
+      const Value index = state.back() - 1;
+      state.pop_back();
+      return joined(step(index, state), {index});
+    });
+    last.pop_back();
+    return last;
+  };
+  const Value stride = cast(sqrt(cast(count, DType::float64)), DType::int64) + 1;
+  return count_down((count + stride - 1) / stride, carried, [&](Value stretch, const Values& late) {
+    const Values start = repeat(stretch * stride, initial, body);
+    return count_down(minimum(stride, count - (stretch * stride)), late,
+                      [&](Value step, const Values& later) {
+                        return step_back(joined(repeat(step, start, body), later));
+                      });
+  });
+}
+
 class Unfuser {
 public:
   Unfuser(const ir::Program& program, const std::vector<std::size_t>& wrt)
@@ -56,21 +80,50 @@ public:
 
   ir::Program run() {
     replay_.copy_inputs();
-    for (const Op& op : program_.body.ops) {
-      const ir::Recorder::Attribution made_for(recorder_, op);
-      if (!op.has_item_regions() || !any_active(op.results)) {
-        replay_.copy(op);
-      } else {
-        replay_.bind(op.results, op.kind == OpKind::map ? node_results(op, {}) : apply_results(op));
-      }
-    }
-    return recorder_.finish(program_.output_names,
-                            ir::ids_of(recorder_, replay_[program_.body.yielded]));
+    const Values outputs = unfused(program_.body, replay_[program_.body.arguments]);
+    return recorder_.finish(program_.output_names, ir::ids_of(recorder_, outputs));
   }
 
 private:
   bool any_active(const ir::ValueIds& values) const {
     return std::ranges::any_of(values, [&](ir::ValueId value) { return active_[value]; });
+  }
+
+  Values unfused(const ir::Region& region, const Values& arguments) {
+    replay_.bind(region.arguments, arguments);
+    for (const Op& op : region.ops) {
+      const ir::Recorder::Attribution made_for(recorder_, op);
+      if ((!op.has_item_regions() && !op.is_loop()) || !any_active(op.results)) {
+        replay_.copy(op);
+      } else if (op.is_loop()) {
+        replay_.bind(op.results, loop_results(op));
+      } else {
+        replay_.bind(op.results, op.kind == OpKind::map ? node_results(op, {}) : apply_results(op));
+      }
+    }
+    return replay_[region.yielded];
+  }
+
+  Values loop_results(const Op& op) {
+    Values given = replay_[op.operands];
+    const Value bound = given[0];
+    given.erase(given.begin());
+    const auto body_of = [&](const ir::Region& region) -> LoopBody {
+      return [this, &region](const Values& state) { return unfused(region, state); };
+    };
+    if (op.kind == OpKind::repeat) {
+      return repeat(bound, given, body_of(op.regions[0]));
+    }
+    if (op.kind == OpKind::reverse) {
+      const auto carried = given.begin() + std::ssize(op.regions[0].arguments);
+      return back_by_repeats(bound, {given.begin(), carried}, {carried, given.end()},
+                             body_of(op.regions[0]), body_of(op.regions[1]));
+    }
+    const auto condition = [&](const Values& state) {
+      return replay_.run(op.regions[0], state)[0];
+    };
+    const WhileResults last = while_loop(bound, given, condition, body_of(op.regions[1]));
+    return joined(last.state, {last.iterations});
   }
 
   /// Records an item region as operations on whole fields.

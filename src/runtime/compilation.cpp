@@ -10,7 +10,13 @@ namespace tiga::runtime {
 Compilation::Compilation(const Executor& executor, const ir::Program& program, bool spread)
     : executor_(executor), program_(spread ? passes::split_transposed(executor.transform(program))
                                            : executor.transform(program)),
-      signature_(hash_of(ir::print(program_, ir::Locations::hidden))) {}
+      signature_(hash_of(ir::print(program_, ir::Locations::hidden))) {
+  ir::walk(program_.body, [&](const ir::Op& op) {
+    if (op.has_frontier) {
+      messages_.emplace(&op, passes::messages_of(program_, op));
+    }
+  });
+}
 
 std::vector<const Routine*> Compilation::routines(const std::vector<KernelRequest>& requests) {
   const std::scoped_lock lock(mutex_);

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "passes/passes.hpp"
 #include "runtime/executor.hpp"
 
 namespace tiga::runtime {
@@ -24,6 +25,9 @@ public:
   const Executor& executor() const { return executor_; }
   const ir::Program& program() const { return program_; }
 
+  /// For an apply of the program that has a frontier.
+  const passes::Messages& messages_of(const ir::Op& apply) const { return messages_.at(&apply); }
+
   /// A hash of the program, by which ranks compare theirs.
   std::uint64_t signature() const { return signature_; }
 
@@ -34,6 +38,7 @@ private:
   const Executor& executor_;
   ir::Program program_;
   std::uint64_t signature_;
+  std::map<const ir::Op*, passes::Messages> messages_;
   std::mutex mutex_;
   std::map<std::pair<const ir::Op*, graph::LayoutTraits>, std::unique_ptr<Routine>> routines_;
 };

@@ -1,6 +1,7 @@
 #include "runtime/loop.hpp"
 
 #include "base/fail.hpp"
+#include "comm/collectives.hpp"
 #include "device/kernel.hpp"
 #include "device/memory.hpp"
 #include "device/rows.hpp"
@@ -18,10 +19,34 @@ template <class T> T value_in(comm::Communicator& comm, const Buffer* buffer) {
 
 } // namespace
 
-void Loop::swap_state() const {
+void Step::swap_state() const {
   for (std::size_t index = 0; index < state.size(); ++index) {
     std::swap(*state[index], *next[index]);
   }
+}
+
+std::int64_t bound_of(comm::Communicator& comm, const ir::Op& loop, const Buffer& bound) {
+  const auto limit = value_in<std::int64_t>(comm, &bound);
+  if (comm.size() > 1) {
+    comm::require_same(comm, fmt::format("the bound of {}", ir::describe(loop)),
+                       std::to_string(limit));
+  }
+  if (limit < 0) {
+    reject("{}: its bound is {}, but cannot be negative", ir::describe(loop), limit);
+  }
+  return limit;
+}
+
+bool Loop::holds(comm::Communicator& comm, std::int64_t done) const {
+  const bool here = goes_on == nullptr || value_in<bool>(comm, goes_on);
+  if (may_disagree) {
+    comm::require_same(comm,
+                       fmt::format("the condition of {} after {} steps; fold what it depends on "
+                                   "with all_reduce",
+                                   ir::describe(*op), done),
+                       here ? "true" : "false");
+  }
+  return here;
 }
 
 void Loop::report(const Environment& environment, std::int64_t done, std::int64_t limit) const {
@@ -32,36 +57,44 @@ void Loop::report(const Environment& environment, std::int64_t done, std::int64_
 
 /// An inner loop, a page and a staged message all need the host in each step.
 bool Loop::can_run_ahead(const comm::Communicator& comm) const {
-  const auto is_loop = [](const Task& task) { return task.kind == TaskKind::loop; };
-  return live->device().is_gpu() && !is_paged && (comm.size() == 1 || comm.transport().gpu()) &&
-         std::ranges::none_of(condition, is_loop) && std::ranges::none_of(body, is_loop);
+  const auto waits = [](const Task& task) {
+    return task.kind == TaskKind::loop || task.kind == TaskKind::require ||
+           task.kind == TaskKind::components;
+  };
+  return live->device().is_gpu() && !is_paged && !may_disagree && kept.empty() &&
+         (comm.size() == 1 || comm.transport().gpu()) && std::ranges::none_of(condition, waits) &&
+         std::ranges::none_of(body.tasks, waits);
 }
 
-void Loop::run(const Environment& environment, Scheduler& scheduler) const {
-  const auto limit = value_in<std::int64_t>(environment.comm, bound);
-  if (limit < 0) {
-    reject("{}: its bound is {}, but cannot be negative", ir::describe(*op), limit);
-  }
-  if (can_run_ahead(environment.comm)) {
+std::int64_t Loop::run(const Environment& environment, Scheduler& scheduler) const {
+  comm::Communicator& comm = environment.comm;
+  const std::int64_t limit = bound_of(comm, *op, *bound);
+  if (can_run_ahead(comm)) {
     return run_ahead(environment, scheduler, limit);
   }
-  std::int64_t done = 0;
+  std::int64_t done = kept.empty() ? 0 : environment.keeper->before(number, kept);
   while (done < limit) {
     scheduler.run(condition);
-    if (goes_on != nullptr && !value_in<bool>(environment.comm, goes_on)) {
+    if (!holds(comm, done)) {
       break;
     }
-    scheduler.run(body);
-    swap_state();
+    body.run(scheduler);
     report(environment, ++done, limit);
+    if (!kept.empty()) {
+      environment.keeper->after_step(number, done, kept);
+    }
+  }
+  if (goes_on != nullptr && comm.size() > 1) {
+    comm::require_same(comm, fmt::format("when {} ends", ir::describe(*op)), std::to_string(done));
   }
   device::put(*steps, done);
+  return done;
 }
 
 /// Queues steps in batches, and lets the GPU decide which of them count. Every rank queues the same
 /// ones, so their messages still meet.
-void Loop::run_ahead(const Environment& environment, Scheduler& scheduler,
-                     std::int64_t limit) const {
+std::int64_t Loop::run_ahead(const Environment& environment, Scheduler& scheduler,
+                             std::int64_t limit) const {
   comm::Communicator& comm = environment.comm;
   const Device gpu = live->device();
   device::put(*live, true);
@@ -73,8 +106,7 @@ void Loop::run_ahead(const Environment& environment, Scheduler& scheduler,
         scheduler.run(condition);
         device::count_step(*live, *steps, *goes_on);
       }
-      scheduler.run(body);
-      swap_state();
+      body.run(scheduler);
     }
   };
   const bool records = comm.size() == 1 && !environment.trace.is_recording();
@@ -94,9 +126,11 @@ void Loop::run_ahead(const Environment& environment, Scheduler& scheduler,
       break;
     }
   }
-  if (goes_on != nullptr && (queued - value_in<std::int64_t>(comm, steps)) % 2 == 1) {
-    swap_state();
+  const std::int64_t done = goes_on == nullptr ? queued : value_in<std::int64_t>(comm, steps);
+  if ((queued - done) % 2 == 1) {
+    body.swap_state();
   }
+  return done;
 }
 
 } // namespace tiga::runtime

@@ -9,12 +9,15 @@
 
 namespace tiga::runtime {
 
+class LoopKeeper;
+
 /// What a plan runs in. All of it must outlive the plan.
 struct Environment {
   comm::Communicator& comm;
   Trace& trace;
   const Progress& progress;
   bool overlap; ///< Whether kernels run while messages travel.
+  LoopKeeper* keeper = nullptr;
 };
 
 using Graphs = std::map<std::string, PreparedGraph*, std::less<>>;

@@ -3,6 +3,7 @@
 #include "base/fail.hpp"
 #include "base/hash.hpp"
 #include "device/rows.hpp"
+#include "runtime/frontier.hpp"
 #include "runtime/paged_apply.hpp"
 #include "runtime/planner.hpp"
 
@@ -155,6 +156,32 @@ void Planner::plan_paged_apply(const ir::Op& op, const graph::StoredRows& stored
               apply->run(*plan.routines_[kernel], plan.statistics_);
             }},
            relation.transposed ? "transposed" : "");
+}
+
+/// On a GPU, on disk and against the edges' direction, such an apply visits every edge.
+bool Planner::follows_frontier(const ir::Op& op) const {
+  return op.has_frontier && !device_.is_gpu() && !relations_.at(op.operands[0]).transposed &&
+         !relations_.at(op.operands[0]).graph->local().stored;
+}
+
+void Planner::plan_frontier(const ir::Op& op) {
+  PreparedGraph& graph = *relations_.at(op.operands[0]).graph;
+  const passes::Messages& messages = plan_.compilation_->messages_of(op);
+  const graph::Layout& layout =
+      graph.layouts().get({}, LayoutKind::rows, ir::addresses_edges(op), 0);
+  const std::shared_ptr<Call> call = make_call(
+      {&op,
+       graph.local().rows(),
+       &layout,
+       {layout.kind, layout.mixes_ghosts, layout.edge_ids ? layout.edge_ids->width() : 0}});
+  const std::size_t of_messages = requests_.size();
+  requests_.push_back({&messages.map, 0, nullptr, {}});
+  const std::shared_ptr<Frontier> frontier = Frontier::make(
+      {comm_, program_, op, messages, graph, {call->inputs, call->results}, plan_.statistics_});
+  add_task({TaskKind::frontier, [frontier] { frontier->restart(); }}, "restart", open_.size() - 2);
+  add_task({TaskKind::frontier, [&plan = plan_, frontier, of_apply = call->kernel, of_messages] {
+              frontier->step(*plan.kernels_[of_apply], *plan.routines_[of_messages]);
+            }});
 }
 
 void Planner::plan_apply(const ir::Op& op) {

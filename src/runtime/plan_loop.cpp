@@ -1,7 +1,9 @@
 // A loop is planned once and replayed.
 
-#include "runtime/loop.hpp"
+#include <algorithm>
+
 #include "runtime/planner.hpp"
+#include "runtime/reverse_loop.hpp"
 
 namespace tiga::runtime {
 
@@ -15,62 +17,95 @@ std::vector<Buffer*> Planner::take_initial_state(const ir::Op& loop) {
   return state;
 }
 
-Planner::OpenGraph Planner::plan_loop_region(const ir::Region& region,
-                                             const std::vector<Buffer*>& state,
-                                             FunctionRef<void()> finish) {
+/// The values that the region yields replace the last of its `arguments`, unless it is a condition.
+Step Planner::plan_step(const ir::Region& region, const std::vector<Buffer*>& arguments,
+                        bool is_condition, std::string& outline) {
   open_.emplace_back();
-  for (std::size_t index = 0; index < state.size(); ++index) {
-    homes_[region.arguments[index]] = {state[index], open_.size() - 1, false};
+  for (std::size_t index = 0; index < region.arguments.size(); ++index) {
+    homes_[region.arguments[index]] = {arguments[index], open_.size() - 1, false};
   }
   plan_region(region);
-  finish();
-  OpenGraph planned = std::move(open_.back());
+  Step step;
+  for (std::size_t part = 0; !is_condition && part < region.yielded.size(); ++part) {
+    const Home& home = homes_[region.yielded[part]];
+    Buffer* old = arguments[region.arguments.size() - region.yielded.size() + part];
+    const bool spare = home.refilled && home.depth + 1 == open_.size() &&
+                       std::ranges::count(step.next, home.buffer) == 0;
+    step.state.push_back(old);
+    step.next.push_back(home.buffer == old || spare ? home.buffer : copy_of(region.yielded[part]));
+  }
+  step.tasks = std::move(open_.back().tasks);
+  outline += open_.back().outline;
   open_.pop_back();
-  return planned;
+  return step;
+}
+
+void Planner::add_loop(const ir::Op& op, const Step& last, std::function<void()> run,
+                       const std::string& outline) {
+  for (std::size_t part = 0; part < last.state.size(); ++part) {
+    homes_[op.results[part]] = {last.state[part], open_.size() - 1, true};
+  }
+  add_task({TaskKind::loop, std::move(run)}, op.kind == ir::OpKind::reverse ? "in reverse" : "");
+  open_.back().outline += outline;
+}
+
+void Planner::plan_reverse(const ir::Op& op) {
+  const std::vector<Buffer*> arguments = take_initial_state(op);
+  const ir::ValueIds& state = op.regions[0].arguments;
+  const auto is_read = [&](ir::ValueId argument) { return uses_[argument] > 0; };
+  std::string outline;
+  ReverseLoop loop{
+      &op,
+      homes_[op.operands[0]].buffer,
+      {},
+      {},
+      std::ranges::any_of(std::span(op.regions[1].arguments).first(state.size()), is_read),
+      {}};
+  if (loop.reads_state) {
+    loop.forward = plan_step(op.regions[0], arguments, false, outline);
+  }
+  loop.backward = plan_step(op.regions[1], arguments, false, outline);
+  for (const ir::ValueId part : state) {
+    loop.is_pageable.push_back(is_pageable(part));
+  }
+  const auto run = [&plan = plan_, loop] {
+    loop.run(plan.environment_.comm, plan.scheduler_, plan.executor().device());
+  };
+  add_loop(op, loop.backward, run, outline);
 }
 
 void Planner::plan_loop(const ir::Op& op) {
   const std::vector<Buffer*> state = take_initial_state(op);
-  OpenGraph condition;
-  const Buffer* goes_on = nullptr;
-  Buffer* steps = new_buffer(sizeof(std::int64_t));
-  if (op.kind == ir::OpKind::while_loop) {
-    condition = plan_loop_region(op.regions.front(), state, [] {});
-    goes_on = homes_[op.regions.front().yielded[0]].buffer;
-    homes_[op.results.back()] = {steps, open_.size() - 1, true};
-  }
-
-  std::vector<Buffer*> next;
-  OpenGraph body = plan_loop_region(op.regions.back(), state, [&] {
-    for (const ir::ValueId value : op.regions.back().yielded) {
-      const Home& home = homes_[value];
-      const bool unchanged = home.buffer == state[next.size()];
-      const bool spare = home.refilled && home.depth + 1 == open_.size() &&
-                         std::ranges::find(next, home.buffer) == next.end();
-      next.push_back(unchanged || spare ? home.buffer : copy_of(value));
-    }
-  });
-  for (std::size_t index = 0; index < state.size(); ++index) {
-    homes_[op.results[index]] = {state[index], open_.size() - 1, true};
-  }
-
+  const bool is_outermost = open_.size() == 1;
+  std::string outline;
   Loop loop{.op = &op,
-            .condition = std::move(condition.tasks),
-            .body = std::move(body.tasks),
-            .state = state,
-            .next = next,
             .bound = homes_[op.operands[0]].buffer,
-            .goes_on = goes_on,
-            .steps = steps,
+            .steps = new_buffer(sizeof(std::int64_t)),
             .live = new_buffer(sizeof(bool)),
-            .reports = open_.size() == 1 && plan_.environment_.progress,
+            .reports = is_outermost && plan_.environment_.progress,
             .is_paged = std::ranges::any_of(relations_, [](const auto& bound) {
               return bound.second.graph->local().stored.has_value();
             })};
-  add_task({TaskKind::loop, [&plan = plan_, loop = std::move(loop)] {
-              loop.run(plan.environment_, plan.scheduler_);
-            }});
-  open_.back().outline += condition.outline + body.outline;
+  if (op.kind == ir::OpKind::while_loop) {
+    const ir::ValueId goes_on = op.regions.front().yielded[0];
+    loop.condition = plan_step(op.regions.front(), state, true, outline).tasks;
+    loop.goes_on = homes_[goes_on].buffer;
+    loop.may_disagree = comm_.size() > 1 && passes::values_that_differ(program_)[goes_on];
+    homes_[op.results.back()] = {loop.steps, open_.size() - 1, true};
+  }
+  loop.body = plan_step(op.regions.back(), state, false, outline);
+  if (is_outermost && plan_.environment_.keeper != nullptr) {
+    loop.number = outermost_loops_++;
+    for (std::size_t part = 0; part < state.size(); ++part) {
+      const ir::TensorType& type = program_.tensor(op.results[part]);
+      loop.kept.push_back({type, state[part], rows_of(type.space).old_rows});
+    }
+  }
+  const auto run = [&plan = plan_, loop, is_outermost] {
+    const std::int64_t steps = loop.run(plan.environment_, plan.scheduler_);
+    plan.statistics_.steps += is_outermost ? steps : 0;
+  };
+  add_loop(op, loop.body, run, outline);
 }
 
 } // namespace tiga::runtime

@@ -72,6 +72,15 @@ void Planner::choose_node_orders() {
   }
   // Nodes can be renumbered only if nothing else has rows in their spaces.
   std::multiset<std::string> claims;
+  ir::walk(program_.body, [&](const ir::Op& op) {
+    if (op.kind == OpKind::regroup || op.kind == OpKind::least_in_component ||
+        follows_frontier(op)) {
+      claims.insert(program_.tensor(op.results[0]).space);
+    }
+    if (op.kind == OpKind::regroup) {
+      claims.insert(program_.tensor(op.operands[0]).space);
+    }
+  });
   for (const ValueId value : traversed) {
     const ir::RelationType& type = program_.relation(value);
     claims.merge(std::set{type.sources, type.destinations});

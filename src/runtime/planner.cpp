@@ -177,15 +177,36 @@ void Planner::plan_output(ValueId value, const std::string& name) {
 
 void Planner::plan_region(const ir::Region& region) {
   for (const ir::Op& op : region.ops) {
-    if (op.kind == OpKind::apply) {
-      plan_apply(op);
-    } else if (op.is_loop()) {
+    switch (op.kind) {
+    case OpKind::apply:
+      follows_frontier(op) ? plan_frontier(op) : plan_apply(op);
+      break;
+    case OpKind::repeat:
+    case OpKind::while_loop:
       plan_loop(op);
-    } else if (op.kind == OpKind::all_reduce) {
+      break;
+    case OpKind::reverse:
+      plan_reverse(op);
+      break;
+    case OpKind::all_reduce:
       plan_all_reduce(op);
-    } else if (op.kind == OpKind::in_degree || op.kind == OpKind::out_degree) {
+      break;
+    case OpKind::in_degree:
+    case OpKind::out_degree:
       plan_degree(op);
-    } else if (op.kind != OpKind::transpose) {
+      break;
+    case OpKind::least_in_component:
+      plan_components(op);
+      break;
+    case OpKind::regroup:
+      plan_regroup(op);
+      break;
+    case OpKind::require:
+      plan_require(op);
+      break;
+    case OpKind::transpose:
+      break;
+    default:
       plan_map(op);
     }
     if (!loops_) {
@@ -226,44 +247,6 @@ void Planner::free_after_last_use(const ir::Op& op) {
     ir::walk(region, [&](const ir::Op& inner) { use(inner.operands); });
     use(region.yielded);
   }
-}
-
-void Planner::plan_degree(const ir::Op& op) {
-  const BoundRelation& relation = relations_.at(op.operands[0]);
-  Buffer degrees = (op.kind == OpKind::in_degree) != relation.transposed
-                       ? relation.graph->in_degrees()
-                       : relation.graph->out_degrees();
-  if (const IndexArray old_rows(relation.order->renumbering.old_rows); !old_rows.empty()) {
-    degrees = gathered(degrees, old_rows, sizeof(std::int64_t), {});
-  }
-  const bool stays = pages_ && degrees.device().is_disk();
-  Buffer* buffer = &plan_.buffers_.emplace_back(stays ? degrees : degrees.to(device_));
-  homes_[op.results[0]] = {buffer};
-}
-
-void Planner::plan_all_reduce(const ir::Op& op) {
-  struct Part {
-    const Buffer* operand;
-    const Buffer* result;
-    std::size_t offset;
-  };
-  std::vector<Part> parts;
-  std::size_t bytes = 0;
-  for (std::size_t index = 0; index < op.operands.size(); ++index) {
-    parts.push_back({homes_[op.operands[index]].buffer, new_home(op.results[index]), bytes});
-    bytes += bytes_of(op.results[index]);
-  }
-  add_task({TaskKind::all_reduce,
-            [&comm = comm_, parts, values = new_buffer(bytes), scratch = new_buffer(bytes),
-             dtype = program_.tensor(op.results[0]).dtype, fold = op.attributes.fold()] {
-              for (const Part& part : parts) {
-                device::copy(values->slice(part.offset, part.result->size()), *part.operand);
-              }
-              comm::all_reduce(comm, *values, *scratch, dtype, fold);
-              for (const Part& part : parts) {
-                device::copy(*part.result, values->slice(part.offset, part.result->size()));
-              }
-            }});
 }
 
 std::shared_ptr<Planner::Call> Planner::make_call(const KernelRequest& request,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/halo_exchange.hpp"
+#include "runtime/loop.hpp"
 #include "runtime/plan.hpp"
 
 namespace tiga::runtime {
@@ -72,7 +73,13 @@ private:
   void plan_paged_apply(const ir::Op& op, const graph::StoredRows& stored);
   void plan_map(const ir::Op& op);
   void plan_loop(const ir::Op& op);
+  void plan_reverse(const ir::Op& op);
+  void plan_frontier(const ir::Op& op);
+  void plan_components(const ir::Op& op);
+  void plan_regroup(const ir::Op& op);
+  void plan_require(const ir::Op& op);
 
+  bool follows_frontier(const ir::Op& op) const;
   bool is_repeated(const ir::Op& apply) const;
   std::uint64_t signature_of(const ir::Op& apply) const;
   bool sends_hubs_first(const ir::Op& apply) const;
@@ -92,8 +99,10 @@ private:
   std::function<void()> launcher(std::shared_ptr<Call> call, Phase phase);
   const Buffer* arranged(ir::ValueId field, const graph::Layout& layout);
   std::vector<Buffer*> take_initial_state(const ir::Op& loop);
-  OpenGraph plan_loop_region(const ir::Region& region, const std::vector<Buffer*>& state,
-                             FunctionRef<void()> finish);
+  Step plan_step(const ir::Region& region, const std::vector<Buffer*>& arguments, bool is_condition,
+                 std::string& outline);
+  void add_loop(const ir::Op& op, const Step& last, std::function<void()> run,
+                const std::string& outline);
 
   const Rows& rows_of(const std::string& space) const;
   std::size_t bytes_of(ir::ValueId value) const;
@@ -116,6 +125,7 @@ private:
   comm::Communicator& comm_;
   const ExecutableOptions& options_;
   bool loops_;
+  int outermost_loops_ = 0;
   bool pages_ = false; // whether fields can be on disk
   std::vector<int> uses_;
   std::vector<Home> homes_;

@@ -8,13 +8,14 @@
 namespace tiga::runtime {
 
 std::string_view name_of(TaskKind kind) {
-  constexpr auto names =
-      std::to_array<std::string_view>({"pack", "exchange", "unpack", "interior", "boundary",
-                                       "pages", "map", "all_reduce", "loop", "arrange", "copy"});
+  constexpr auto names = std::to_array<std::string_view>(
+      {"pack", "exchange", "unpack", "interior", "boundary", "pages", "frontier", "components",
+       "map", "require", "all_reduce", "loop", "arrange", "copy"});
   return names.at(static_cast<std::size_t>(kind));
 }
 
 void Scheduler::run(const TaskGraph& graph) {
+  constexpr double interrupt_seconds = 0.05;
   struct Descent {
     int& depth;
     ~Descent() { --depth; }
@@ -29,6 +30,12 @@ void Scheduler::run(const TaskGraph& graph) {
     }
     await_gpu_to_time(task);
     const double began = now();
+    if (depth_ == 1 || began > next_interrupt_) {
+      next_interrupt_ = began + interrupt_seconds;
+      if (depth_ > 1 && comm_.patience().interrupt) {
+        comm_.patience().interrupt();
+      }
+    }
     for (const Transient& transient : task.allocates) {
       if (transient.buffer->data() == nullptr) {
         *transient.buffer =

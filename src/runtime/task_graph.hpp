@@ -13,8 +13,11 @@ enum class TaskKind : std::uint8_t {
   unpack,
   interior,
   boundary,
-  pages, ///< All of an apply over a graph on disk.
+  pages,    ///< All of an apply over a graph on disk.
+  frontier, ///< All of an apply that visits only the edges of changed sources.
+  components,
   map,
+  require,
   all_reduce,
   loop,
   arrange, ///< Puts an edge field into a layout's order.
@@ -79,6 +82,7 @@ private:
   double arranging_seconds_ = 0;
   double overlap_seconds_ = 0;
   double last_landing_ = 0;
+  double next_interrupt_ = 0;
 };
 
 } // namespace tiga::runtime

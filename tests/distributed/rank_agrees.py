@@ -1,8 +1,10 @@
 """One rank of the conformance suite. It compares the job's results with those of one process."""
 
 import array
+import importlib
 import math
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -47,6 +49,54 @@ def check_native_tensors(runtime, mesh):
     later = weighted(graph, x, graph.shard_edges(tg.tensor([3.0]))) + 1
     if runtime.rank == 0:  # looking at a result is not collective
         assert later.tolist() == [1, 7][: len(x)]
+
+
+def check_loops(runtime, mesh):
+    sources, rows = (np.array(ends) for ends in ([0, 1, 2, 3, 4, 0, 5], [1, 2, 3, 4, 0, 3, 6]))
+    whole = tg.Graph.from_edge_index(np.array([sources, rows]))
+    graph = whole.halo(mesh)
+
+    def settled(graph, x, w, total):
+        def step(x, size):
+            x = torch.tanh(weighted(graph, x, w) + x) / 2
+            return x, total((x * x).sum())
+
+        start = x, total((x * x).sum())
+        return tg.while_loop(start, lambda x, size: size > 0.01, step, max_iterations=50)[0]
+
+    x, w = (torch.rand(7, dtype=torch.float64, requires_grad=True) for _ in range(2))
+    expected = settled(whole, x, w, lambda own: own)
+    own = [each.detach().requires_grad_() for each in (graph.shard(x), graph.shard_edges(w))]
+    got = settled(graph, *own, tg.all_reduce)
+    close(graph.unshard(got), expected)
+    of_x, of_w = torch.autograd.grad(expected.sum(), (x, w))
+    close(torch.autograd.grad(got.sum(), own), (graph.shard(of_x), graph.shard_edges(of_w)))
+
+    both = tg.program(lambda x, w: (weighted(graph, x, w), weighted(graph, x * 2, w)))(*own)
+    close(both[1].materialize(), 2 * both[0].materialize())
+    assert both[0].program.ir("task").count("exchange") == 1
+
+    assert graph.unshard(tg.algorithms.bfs(graph, 1)).tolist()[:5] == [4, 0, 1, 2, 3]
+    assert graph.unshard(tg.algorithms.wcc(graph)).tolist() == [0, 0, 0, 0, 0, 5, 5]
+
+    sys.path.append(str(Path(__file__).parents[2] / "examples"))
+    solvers, weights = importlib.import_module("solvers"), tg.tensor(own[1])
+    b = tg.tensor(own[0])
+    solution = solvers.bicgstab(
+        lambda x: 3 * x + weighted(graph, x, weights), b, tolerance=1e-12, max_iterations=50
+    )
+    matrix = 3 * np.eye(7)
+    matrix[rows, sources] = w.detach()
+    close(graph.unshard(solution).to_numpy(), np.linalg.solve(matrix, x.detach().numpy()))
+
+    if runtime.world_size > 1:
+        with pytest.raises(ValueError, match="disagree on the condition"):
+            tg.while_loop(
+                b,
+                lambda x: x.sum() * 0 + runtime.rank < 1,
+                lambda x: weighted(graph, x, weights),
+                max_iterations=3,
+            )
 
 
 def derivatives(loss, inputs):
@@ -151,6 +201,7 @@ def main(thorough):
             check_derivatives(mesh, owners, tg.prod(), 55, 40)
             check_derivatives(mesh, tg.ByLocality(), Affine(), 70, 50)
         check_deterministic_sums_keep_their_bits(mesh)
+        check_loops(runtime, mesh)
         check_local_rows(runtime)
         check_collectives(runtime)
         check_plain_bytes(runtime)

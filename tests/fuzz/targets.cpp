@@ -13,6 +13,7 @@
 #include "storage/array_file.hpp"
 #include "storage/field_file.hpp"
 #include "storage/graph_source.hpp"
+#include "storage/job_text.hpp"
 #include "storage/line_scanner.hpp"
 #include "storage/store/prepared_layout.hpp"
 #include "storage/store/snapshot.hpp"
@@ -118,6 +119,11 @@ void read_packed_sources(std::string_view bytes) {
   ensure(std::ranges::max(numbers) < sources, "an edge has a source of its graph");
 }
 
+/// It is given its checksum, which no fuzzer would find.
+void read_job(std::string_view bytes) {
+  ir::verify(storage::parse_job(storage::sealed_job(bytes)).program);
+}
+
 void read_program(std::string_view bytes) {
   const ir::Program program = ir::parse(bytes);
   ir::verify(program);
@@ -140,6 +146,7 @@ Target target_named(std::string_view name) {
       {"metis", [](std::string_view bytes) { read_graph(bytes, "metis"); }},
       {"npy", read_npy},
       {"packed_sources", read_packed_sources},
+      {"job", read_job},
       {"program", read_program},
       {"snapshot", read_snapshot},
       {"values", read_values},

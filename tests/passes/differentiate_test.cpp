@@ -102,12 +102,29 @@ TEST_CASE("first and second derivatives match differences, also of a fused progr
   check_gradients(differentiate(everything(), {"p", "w", "x"}).joint, more, random);
 }
 
-TEST_CASE("gradients cross ranks, and what this version cannot do is refused") {
+TEST_CASE("derivatives pass through loops, and through those of a derivative") {
   Builder builder;
   const Relation graph = builder.relation();
   const Value x = builder.input("x", graph.sources, DType::float64);
   const Value w = builder.input("w", graph.edges, DType::float64);
-  const Value steps = builder.input("steps", DType::int64);
+  const auto step = [&](const Values& state) {
+    const Value y = apply(graph, [&] { return sin(at_edge(w) * at_source(state[0])); });
+    const Value top = all_reduce(reduce_rows(y, Fold::max), Fold::max);
+    return Values{state[1] + (y * top / 8), state[0]};
+  };
+  const Program program = builder.finish({{"y", repeat(3, {x, x * x}, step)[0]}});
+  Random random(4);
+  const Tensors inputs{{"x", random_reals(random, {3})}, {"w", random_reals(random, {5})}};
+  const Tensors more = check_gradients(program, inputs, random);
+  check_gradients(differentiate(program, {"w", "x"}).joint, more, random);
+}
+
+TEST_CASE("gradients cross ranks, and an integer has none") {
+  Builder builder;
+  const Relation graph = builder.relation();
+  const Value x = builder.input("x", graph.sources, DType::float64);
+  const Value w = builder.input("w", graph.edges, DType::float64);
+  builder.input("steps", DType::int64);
   const Value y = apply(graph, [&] { return at_edge(w) * at_source(x); });
   const Program program = builder.finish({{"y", y}});
   const Tensors inputs{{"x", Tensor::of<double>({1, 2, 3})},
@@ -119,9 +136,6 @@ TEST_CASE("gradients cross ranks, and what this version cannot do is refused") {
   CHECK(numbers_of(found.at("x.gradient")) == std::vector<double>{7, 10, 3});
 
   check_contains(error_of([&] { differentiate(program, {"steps"}); }), "has no gradient");
-  const Value looped = repeat(steps, {y}, [](const Values& state) { return state; })[0];
-  check_contains(error_of([&] { differentiate(builder.finish({{"y", looped}}), {"x"}); }),
-                 "cannot differentiate");
 }
 
 TEST_CASE("a space without a relation needs its size") {

@@ -30,6 +30,21 @@ def test_diffusion(example):
     assert example("diffusion.py") == ["total 1.000000, variance 200.000000"]
 
 
+def test_poisson(example, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    mean, total = (float(line.split()[-1]) for line in example("poisson.py"))
+    odd = range(1, 200, 2)
+    series = sum(64 / (math.pi**6 * (m * n) ** 2 * (m * m + n * n)) for m in odd for n in odd)
+    assert (mean, total) == (pytest.approx(series, rel=0.005), -mean)
+
+
+def test_export_diffusion(example, tiga, monkeypatch):
+    monkeypatch.chdir(tiga.folder)
+    example("export_diffusion.py")
+    heat = tiga.result("run", "diffusion.tiga", "grid:3x3x3", "--param", "steps=500")[1]
+    assert heat == pytest.approx(7**3 / 27)  # the mean degree
+
+
 def test_custom_reducer(example):
     values, gradient = (
         [float(x) for x in line[1:-1].split(",")] for line in example("custom_reducer.py")
@@ -69,7 +84,7 @@ def test_gcn_on_cora_follows_torch_sparse(data):
         "README.md",
         *(
             f"docs/{name}.md"
-            for name in ("first-program", "programming-model", "ir", "distributed")
+            for name in ("first-program", "programming-model", "ir", "distributed", "loops")
         ),
     ],
 )

@@ -3,52 +3,22 @@
 from __future__ import annotations
 
 import functools
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from tiga import _core
 from tiga._families import family_of
-from tiga._function import GRAPH, SPACES, Function, Site
+from tiga._function import GRAPH, SPACES
 from tiga.distributed.placement import GraphPlacement, Parts
-from tiga.distributed.runtime import DistributedRuntime, NoRuntimeError, active_runtime
+from tiga.distributed.runtime import (
+    CollectiveSite,
+    DistributedRuntime,
+    NoRuntimeError,
+    active_runtime,
+)
 from tiga.dtypes import Device
 
 Counts = tuple[int, int, int]  # of sources, destinations and edges
-
-
-class _CollectiveSite(Site):
-    is_collective = True
-
-    def __init__(self, runtime: DistributedRuntime, graph: _core.Graph, device: Device) -> None:
-        super().__init__({GRAPH: graph}, dict(zip(SPACES, graph.counts(), strict=True)), device)
-        self._runtime = weakref.ref(runtime)
-
-    def runtime(self) -> DistributedRuntime:
-        runtime = self._runtime()
-        if runtime is None:
-            raise NoRuntimeError("this needs the other ranks, but its runtime is gone")
-        return runtime
-
-    def job(self) -> _core.Job:
-        return self.runtime()._job()
-
-    def run(
-        self,
-        function: Function,
-        values: list[Any],
-        as_capsules: bool = False,
-        interpreted: bool = False,
-        into: tuple[Any, ...] = (),
-    ) -> list[Any]:
-        self.job()
-        results = super().run(function, values, as_capsules, interpreted, into)
-        self.runtime()._last_call = (
-            self.graphs[GRAPH],
-            self.plan(function, interpreted),
-            self.device,
-        )
-        return results
 
 
 class Share:
@@ -66,7 +36,8 @@ class Share:
     ) -> None:
         self.core = core
         self.rank = runtime.rank
-        self.site = _CollectiveSite(runtime, core, device)
+        extents = dict(zip(SPACES, core.counts(), strict=True))
+        self.site = CollectiveSite(runtime, {GRAPH: core}, extents, device)
         self.graph: Any = None  # the rows as a Graph, which makes that itself
         self._counts = counts
         self._team = team

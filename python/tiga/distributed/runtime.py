@@ -6,6 +6,7 @@ import array
 import atexit
 import contextlib
 import contextvars
+import functools
 import os
 import sys
 import time
@@ -16,11 +17,15 @@ from typing import Any, Literal, Self
 
 from tiga import _core, dtypes, math
 from tiga._arguments import integer, seconds
+from tiga._context import context
 from tiga._families import Family, family_of
+from tiga._function import Function, Site
 from tiga.distributed import _python_lane, providers
 from tiga.distributed import halo as halos
 from tiga.distributed.transports import BuiltInTransport, NeighborTransport, numbered_gpu
 from tiga.interop._dynamo import graph_break
+from tiga.native.tensor import call
+from tiga.tracing.traced import users_line
 
 Schedule = Literal["overlapped", "serialized"]
 
@@ -261,6 +266,43 @@ class DistributedRuntime:
         }
 
 
+class CollectiveSite(Site):
+    is_collective = True
+
+    def __init__(
+        self,
+        runtime: DistributedRuntime,
+        graphs: dict[str, _core.Graph],
+        extents: dict[str, int],
+        device: dtypes.Device,
+    ) -> None:
+        super().__init__(graphs, extents, device)
+        self._runtime = weakref.ref(runtime)
+
+    def runtime(self) -> DistributedRuntime:
+        runtime = self._runtime()
+        if runtime is None:
+            raise NoRuntimeError("this needs the other ranks, but its runtime is gone")
+        return runtime
+
+    def job(self) -> _core.Job:
+        return self.runtime()._job()
+
+    def run(
+        self,
+        function: Function,
+        values: list[Any],
+        as_capsules: bool = False,
+        interpreted: bool = False,
+        into: tuple[Any, ...] = (),
+    ) -> list[Any]:
+        self.job()
+        results = super().run(function, values, as_capsules, interpreted, into)
+        for graph in self.graphs.values():
+            self.runtime()._last_call = graph, self.plan(function, interpreted), self.device
+        return results
+
+
 def _check_options(progress_threads: int, schedule: str) -> None:
     integer(progress_threads, "progress_threads", 1)
     if schedule not in ("overlapped", "serialized"):
@@ -293,8 +335,11 @@ def all_reduce(x: Any, op: Literal["sum", "min", "max"] = "sum") -> Any:
     with runtime._collective() if runtime else contextlib.nullcontext():
         if op not in ("sum", "min", "max"):
             raise ValueError(f"op is {op!r}, but must be 'sum', 'min' or 'max'")
-        if runtime is None:
+        if runtime is None or context.is_exporting:
             return x
+        if getattr(x, "_marks", None):
+            function = _folding(x.dtype, x.shape, op)
+            return call("all_reduce", CollectiveSite(runtime, {}, {}, x.device), function, [x])[0]
         number = x.item() if type(x).__module__ == "numpy" and not hasattr(x, "__len__") else x
         if isinstance(number, int | float):
             given = _core.Array.view(array.array("q" if isinstance(number, int) else "d", [number]))
@@ -305,6 +350,18 @@ def all_reduce(x: Any, op: Literal["sum", "min", "max"] = "sum") -> Any:
         if op == "sum":
             return family.linear(x, lambda values, _: runtime._job().all_reduce(values, op))
         return _extreme(runtime, family, x, op)
+
+
+@functools.cache
+def _folding(dtype: dtypes.DType, shape: tuple[int, ...], op: str) -> Function:
+    """all_reduce, for a staged program."""
+    is_complex = dtype.kind == "complex"
+    if is_complex and op != "sum":
+        raise TypeError(f"complex values have no {op}")
+    recorder = _core.Recorder.start()
+    own = recorder.input("x", dtypes.part_of(dtype).name, shape + (2,) * is_complex, "")
+    folded = recorder.record("gf.all_reduce", [own], {"fold": op}, users_line())
+    return Function(recorder.finish(["folded"], [folded]), [is_complex], [is_complex])
 
 
 def _extreme(runtime: DistributedRuntime, family: Family, x: Any, op: str) -> Any:

@@ -32,10 +32,6 @@ def _index(index: Tensor, tensor: Tensor, operation: str) -> _core.Array:
     return index._values()
 
 
-def _positions(count: int) -> _core.Array:
-    return _core.Graph.regular(1, count).edge_ids()
-
-
 def _sums(name: str, graph: _core.Graph, tensor: Tensor) -> Tensor:
     with Trace(NATIVE, _leaves, []) as trace:
         sent = trace.tensor(tensor, SPACES[0], "gf.at_source")
@@ -47,7 +43,7 @@ def _sums(name: str, graph: _core.Graph, tensor: Tensor) -> Tensor:
 
 def gather(tensor: Tensor, index: Tensor) -> Tensor:
     ids = _index(index, tensor, "gather")
-    graph = _core.Graph.from_csr(_positions(index.numel + 1), ids, tensor.shape[0])
+    graph = _core.Graph.from_csr(_core.positions(index.numel + 1), ids, tensor.shape[0])
     result = _sums("gather", graph, tensor)
     result._by_row = index._by_row
     return result
@@ -58,7 +54,7 @@ def segment_sum(tensor: Tensor, index: Tensor, num_segments: int) -> Tensor:
     rows = tensor.shape[0]
     if index.numel != rows:
         raise ValueError(f"segment_sum got {rows} rows, but an index of {index.numel}")
-    graph = _core.Graph.from_coo(_positions(rows), ids, rows, operator.index(num_segments))
+    graph = _core.Graph.from_coo(_core.positions(rows), ids, rows, operator.index(num_segments))
     return _sums("segment_sum", graph, tensor)
 
 

@@ -112,6 +112,8 @@ def empty(
 def _filled_like(value: Tensor, number: int, requires_grad: bool) -> Tensor:
     if not isinstance(value, Tensor):
         raise TypeError(f"the template must be a tg.Tensor, but is of type {type(value).__name__}")
+    if value._marks and not requires_grad:  # an exported program then need not know the size
+        return full(value.shape, value.dtype, number, value.device)
     return from_array(
         with_room(full(value.shape, value.dtype, number, value.device)._values().copy),
         requires_grad,

@@ -11,24 +11,23 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
+from tiga import _trees
+from tiga._context import context
 from tiga._function import Site
-from tiga.dtypes import CPU
-from tiga.native.tensor import NATIVE, Tensor, call
+from tiga.dtypes import CPU, float64
+from tiga.native.inlining import fits_rows
+from tiga.native.tensor import NATIVE, Tensor, adopted, call
 from tiga.tracing import traced
 from tiga.tracing.emit import emitted
 from tiga.tracing.promotion import broadcast_shape
 from tiga.tracing.reductions import reduced_axes
-from tiga.tracing.traced import MOST_ITEM_ELEMENTS, Shape, Trace, Traced, Untraceable
+from tiga.tracing.traced import Trace, Traced, Untraceable
 
 _leaves: dict[object, Traced] = {}
 
 
 def is_operand(value: object) -> bool:
     return isinstance(value, Tensor | numbers.Complex)
-
-
-def fits_rows(shape: Shape) -> bool:
-    return 0 < len(shape) <= 8 and 0 < math.prod(shape[1:]) <= MOST_ITEM_ELEMENTS // 2
 
 
 def _each_tensor(value: Any, function: Callable[[Tensor], Any]) -> Any:
@@ -58,6 +57,7 @@ def _traced_call(
     outputs = call(name, site, function, [trace.values[slot] for slot in slots])
     for output, value in zip(outputs, results, strict=True):
         output._by_row = value.rows and with_rows[0]._by_row
+        output._is_weak = all(x._is_weak for x in trace.values if isinstance(x, Tensor))
     return tuple(outputs) if isinstance(result, tuple) else outputs[0]
 
 
@@ -79,6 +79,8 @@ def _with_rows(tensors: Sequence[Tensor]) -> list[Tensor]:
 
 def lifted(name: str, *args: Any, **kwargs: Any) -> Tensor:
     """Any of the traced functions."""
+    if context.is_capturing:
+        args, kwargs = _trees.mapped(adopted, (args, kwargs))
     tensors: list[Tensor] = []
     for value in (*args, *kwargs.values()):
         _each_tensor(value, tensors.append)
@@ -108,9 +110,24 @@ def _common_dtype(name: str, tensors: Sequence[Tensor]) -> None:
         )
 
 
+def _as_numbers(name: str, operands: Sequence[Any], tensors: Sequence[Tensor]) -> tuple[Any, ...]:
+    """Gives the weak tensors the dtypes that Python's numbers would get."""
+    strong = [tensor.dtype for tensor in tensors if not tensor._is_weak]
+    is_real = name in ("div", "exp", "sqrt") or any(
+        isinstance(value, float) or getattr(value, "dtype", None) is float64 for value in operands
+    )
+    dtype = strong[0] if strong else float64 if is_real else tensors[0].dtype
+    if not dtype.is_inexact and is_real:
+        return tuple(operands)
+    return tuple(x.to(dtype) if isinstance(x, Tensor) and x._is_weak else x for x in operands)
+
+
 def arithmetic(name: str, *operands: Any) -> Tensor:
     """An operator, which unlike a traced one converts no tensor's dtype."""
     tensors = [value for value in operands if isinstance(value, Tensor)]
+    if tensors[0]._is_weak or tensors[-1]._is_weak:
+        operands = _as_numbers(name, operands, tensors)
+        tensors = [value for value in operands if isinstance(value, Tensor)]
     _common_dtype(name, tensors)
     dtype = tensors[0].dtype
     if not dtype.is_inexact and not any(tensor._by_row for tensor in tensors):

@@ -30,6 +30,17 @@ class Operation(abc.ABC):
         """The gradients of the `wanted` inputs. A cotangent of None is zero."""
 
 
+class Argument(Operation):
+    """Stands for what a Stage is given."""
+
+    name = "argument"
+
+    def pull_back(
+        self, cotangents: list[Tensor | None], wanted: tuple[bool, ...]
+    ) -> Sequence[Tensor]:
+        return []
+
+
 class View(Operation):
     """Another look at a tensor's elements, which a fused kernel cannot take across its rows."""
 
@@ -39,11 +50,13 @@ class View(Operation):
         source: Tensor,
         look: Callable[[_core.Array], _core.Array],
         undo: Callable[[Tensor], Tensor],
+        order: tuple[int, ...] = (),
     ) -> None:
         super().__init__([source])
         self.name = name
         self.look = look
         self.undo = undo
+        self.order = order  # of the axes, for a permutation
 
     def pull_back(
         self, cotangents: list[Tensor | None], wanted: tuple[bool, ...]

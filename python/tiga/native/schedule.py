@@ -16,9 +16,10 @@ from typing import TYPE_CHECKING, Any
 
 from tiga import _core
 from tiga._execution import is_evicting, note_use, with_room
-from tiga._function import SPACES, Function, Planned, Site, policy
+from tiga._function import Function, Planned, Site, policy
 from tiga.inspection import Artifacts
-from tiga.native.operations import Call, Operation, View
+from tiga.native.inlining import Inliner
+from tiga.native.operations import Argument, Call, Operation, View
 from tiga.tracing.emit import post_order
 
 if TYPE_CHECKING:
@@ -35,7 +36,10 @@ def _pending(value: Any) -> Source | None:
 
 
 def _fuses(operation: Operation) -> bool:
-    return isinstance(operation, Call) and operation.site.fixed is None and not operation.site.pages
+    if not isinstance(operation, Call):
+        return False
+    site = operation.site
+    return site.fixed is None and not (site.pages or site.is_staged or site.is_collective)
 
 
 def _levels(operations: Sequence[Operation]) -> list[list[Operation]]:
@@ -63,39 +67,6 @@ def _levels(operations: Sequence[Operation]) -> list[list[Operation]]:
         level_of[operation] = level
     together = [(level, group) for (level, _), group in fused.items()]
     return [group for _, group in sorted(together + alone, key=lambda entry: entry[0])]
-
-
-# A call of a fused program: its function, the number of its graph, the names of its spaces, and
-# for each input None, a number among the program's inputs, or an earlier call and its output.
-_Inlined = tuple[Function, int | None, tuple[tuple[str, str], ...], tuple[Any, ...]]
-_programs: dict[tuple[tuple[_Inlined, ...], tuple[tuple[int, int], ...]], Function] = {}
-
-
-def _fused_function(calls: tuple[_Inlined, ...], outputs: tuple[tuple[int, int], ...]) -> Function:
-    if (calls, outputs) in _programs:
-        return _programs[calls, outputs]
-    recorder = _core.Recorder.start()
-    relations: dict[int, int] = {}
-    recorded: dict[Any, int | None] = {None: None}
-    is_complex = []
-    for position, (function, graph, renamed, inputs) in enumerate(calls):
-        spaces = dict(renamed)
-        if graph is not None and graph not in relations:
-            relations[graph] = recorder.relation(f"graph.{graph}", [spaces[s] for s in SPACES])
-        for port, flag, given in zip(function.inputs, function.complex_inputs, inputs, strict=True):
-            if given not in recorded:
-                space = spaces.get(port.space, "")
-                recorded[given] = recorder.input(f"input.{given}", port.dtype, port.item, space)
-                is_complex.append(flag)
-        arguments = [relations[graph]] if graph is not None else []
-        results = recorder.inline(
-            function.program, [*arguments, *(recorded[given] for given in inputs)], spaces
-        )
-        recorded.update(((position, index), result) for index, result in enumerate(results))
-    names = [f"result.{index}" for index in range(len(outputs))]
-    program = recorder.finish(names, [recorded[output] for output in outputs])
-    flags = [calls[call][0].complex_outputs[index] for call, index in outputs]
-    return _programs.setdefault((calls, outputs), Function(program, is_complex, flags))
 
 
 @dataclass
@@ -127,6 +98,11 @@ class Schedule:
 
         last = makers(targets)
         operations = list(post_order(last, lambda operation: makers(operation.inputs)))
+        if any(isinstance(operation, Argument) for operation in operations):
+            raise RuntimeError(
+                "this tensor depends on a loop's state or a job's input, so it has no value: such "
+                "code is traced once, and can neither look at values nor keep them"
+            )
         groups = _levels(operations)
         # Results that will be asked for are kept: the targets' siblings, and what is saved.
         self.kept = {
@@ -169,48 +145,15 @@ class Schedule:
         return _Step(name, reads, writes, program=(calls[0].site, calls[0].function))
 
     def _fused_step(self, name: str, calls: Sequence[Call], needed: set[int]) -> _Step:
-        position_of: dict[Operation, int] = {call: at for at, call in enumerate(calls)}
-        spaces: dict[int, str] = {}  # those of one size are one
-        graphs: dict[_core.Graph, int] = {}
-        inputs: dict[tuple[int, bool], int] = {}
-
-        def origin(value: Any, by_row: bool) -> Any:
-            source = _pending(value)
-            if source and source[0] in position_of:
-                return position_of[source[0]], source[1]
-            return (
-                None
-                if value is None
-                else inputs.setdefault((self._place(value), by_row), len(inputs))
-            )
-
-        inlined = []
+        inliner = Inliner()
+        outputs, flags = {}, []
         for call in calls:
-            renamed = tuple(
-                (space, spaces.setdefault(extent, f"rows.{len(spaces)}"))
-                for space, extent in call.site.extents.items()
-            )
-            graph = next(
-                (graphs.setdefault(g, len(graphs)) for g in call.site.graphs.values()), None
-            )
-            ports = zip(call.inputs, call.function.inputs, strict=True)
-            given = tuple(origin(value, bool(port.space)) for value, port in ports)
-            inlined.append((call.function, graph, renamed, given))
-        outputs = {
-            (position, index): place
-            for position, call in enumerate(calls)
-            for index in range(len(call.outputs))
-            if (place := self._places.get((call, index), -1)) in needed
-        }
-        site = Site(
-            {f"graph.{number}": graph for graph, number in graphs.items()},
-            {space: extent for extent, space in spaces.items()},
-            calls[0].site.device,
-        )
-        function = _fused_function(tuple(inlined), tuple(outputs))
-        return _Step(
-            name, [place for place, _ in inputs], list(outputs.values()), None, (site, function)
-        )
+            for index, value in enumerate(inliner.add_call(call)):
+                if (place := self._places.get((call, index), -1)) in needed:
+                    outputs[place] = value
+                    flags.append(call.function.complex_outputs[index])
+        program = inliner.finish(list(outputs.values()), flags, calls[0].site.device)
+        return _Step(name, [*map(self._place, inliner.values)], list(outputs), None, program)
 
     def run(self) -> dict[int, _core.Array]:
         """The arrays of the targets and of what is kept, by place."""

@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tiga import _core, _trees, dtypes
+from tiga._context import DEFERRED, context
 from tiga._execution import active, note_use, refuse_prepare, uncounted, with_room
-from tiga._families import NUMPY, Family, LinearMap, torch_family
+from tiga._families import NUMPY, Family, LinearMap, find_family, torch_family
 from tiga._function import Function, Site
 from tiga.dtypes import Device, DType
+from tiga.native.inlining import fits_rows
 from tiga.native.operations import Call, Operation, View
 from tiga.native.schedule import Schedule, realize
 from tiga.tracing import axes
@@ -24,6 +26,7 @@ from tiga.tracing.traced import FUNCTIONS, Shape
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
     def method(self: Tensor, other: Any) -> Any:
+        other = adopted(other) if self._marks else other
         if not lifting.is_operand(other):
             return NotImplemented
         return lifting.arithmetic(name, *((other, self) if reflected else (self, other)))
@@ -40,6 +43,10 @@ class Tensor:
     version = 0
     offset = 0
     __array_ufunc__ = None  # NumPy then leaves `array + tensor` to this class
+
+    _marks: frozenset[object] = frozenset()  # see tiga._context
+    _foreign: Any = None  # the Torch or NumPy array that it was adopted from
+    _is_weak = False  # whether it stands for a Python number, and takes the dtype that it meets
 
     def __init__(
         self,
@@ -72,7 +79,8 @@ class Tensor:
         self._array = array
         self._computed = schedule, place
         note_use(self, is_new=not array.on_disk)
-        if not self._requires_grad:
+        self._marks -= {DEFERRED}
+        if not self._requires_grad and not self._marks:
             self._source = None
 
     def _stored(self) -> _core.Array:
@@ -169,8 +177,11 @@ class Tensor:
         shape: Shape,
         look: Callable[[_core.Array], _core.Array],
         undo: Callable[[Tensor], Tensor],
+        order: Shape = (),
     ) -> Tensor:
-        (result,) = _outputs(View(name, self, look, undo), [(shape, self._dtype)], self._device)
+        (result,) = _outputs(
+            View(name, self, look, undo, order), [(shape, self._dtype)], self._device
+        )
         result._by_row = self._by_row and shape[:1] == self._shape[:1]
         if self._array is not None and (name != "reshape" or self.is_contiguous):
             result._array = look(self._array)
@@ -179,7 +190,7 @@ class Tensor:
     def _keeps_rows(self, shape: Shape) -> bool:
         """Whether a kernel can give this tensor's rows the items of `shape`."""
         both = self._shape, shape
-        return all(lifting.fits_rows(each) for each in both) and shape[0] == self._shape[0]
+        return all(fits_rows(each) for each in both) and shape[0] == self._shape[0]
 
     def reshape(self, *shape: int | Sequence[int]) -> Tensor:
         old, new = self._shape, axes.resolved(axes.listed(shape), self.numel)
@@ -196,7 +207,7 @@ class Tensor:
             return lifting.by_rows("permute", self, order)
         back = [order.index(axis) for axis in range(self.ndim)]
         result = self._view(
-            "permute", shape, lambda a: a.permuted(order), lambda g: g.permute(back)
+            "permute", shape, lambda a: a.permuted(order), lambda g: g.permute(back), tuple(order)
         )
         result._by_row = self._by_row and order[:1] == (0,)
         return result
@@ -264,6 +275,7 @@ class Tensor:
         return lifting.arithmetic("invert", self)
 
     def __matmul__(self, other: Any) -> Any:
+        other = adopted(other) if self._marks else other
         return self.matmul(other) if isinstance(other, Tensor) else NotImplemented
 
     def matmul(self, other: Tensor) -> Tensor:
@@ -337,6 +349,14 @@ class Tensor:
                 raise AttributeError(f"a tg.Tensor has no attribute {name!r}")
             return functools.partial(lifting.lifted, name, self)
 
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        from tiga.staging.delivery import call_torch
+
+        return call_torch(function, args, kwargs or {})
+
     # Gradients
 
     def checkpoint(self) -> Tensor:
@@ -348,7 +368,11 @@ class Tensor:
         return marked
 
     def detach(self, *, requires_grad: bool = False) -> Tensor:
-        """A leaf with this value, which is computed now."""
+        """A leaf with this value, which is computed now unless a program is being captured."""
+        if self._marks:
+            stopped = lifting.elementwise("detach", self)
+            stopped._requires_grad = requires_grad
+            return stopped
         return Tensor(self._shape, self._dtype, requires_grad, self._stored())
 
     # Observing
@@ -510,6 +534,10 @@ def _outputs(
         for index, (shape, dtype) in enumerate(types)
     ]
     operation.outputs = [weakref.ref(output) for output in outputs]
+    for value in operation.inputs:
+        if isinstance(value, Tensor) and value._marks:
+            for output in outputs:
+                output._marks |= value._marks
     return outputs
 
 
@@ -525,14 +553,19 @@ def output_type(site: Site, function: Function, index: int) -> tuple[Shape, DTyp
 
 
 def call(name: str, site: Site, function: Function, inputs: Sequence[Any]) -> list[Tensor]:
-    """The results of a function. They are deferred, unless other ranks take part in it."""
+    """The results of a function. They are deferred, unless other ranks wait for them."""
     types = [output_type(site, function, index) for index in range(len(function.outputs))]
-    operation = Call(name, site, function, inputs)
+    operation = Call(
+        name, site, function, [*map(adopted, inputs)] if context.is_capturing else inputs
+    )
     for value in operation.inputs:
         if isinstance(value, Tensor) and value._device != site.device:
             raise ValueError(f"{name} got tensors on {site.device} and on {value._device}")
     outputs = _outputs(operation, types, site.device)
-    if site.is_collective:
+    if context.is_capturing and (site.is_collective or site.graphs):
+        for output in outputs:
+            output._marks |= {DEFERRED}
+    elif site.is_collective:
         # Apart, because what a rank has pending is its own affair, and must not be fused in.
         realize([value for value in operation.inputs if isinstance(value, Tensor)])
         realize(outputs)
@@ -543,6 +576,17 @@ def from_array(array: _core.Array, requires_grad: bool = False) -> Tensor:
     part = dtypes.named(array.part_dtype)
     dtype = dtypes.complex_of(part) if array.is_complex else part
     return Tensor(tuple(array.shape), dtype, requires_grad, array)
+
+
+def adopted(value: Any) -> Any:
+    """A Torch or NumPy array as a tensor that remembers it, and anything else as it is."""
+    family = find_family(value)
+    if family is None or family is NATIVE:
+        return value
+    family.check(value, "an array")
+    tensor = from_array(family.array(value))
+    tensor._foreign, tensor._marks = value, frozenset([family])
+    return tensor
 
 
 def full(shape: Shape, dtype: DType, value: int, device: Device) -> Tensor:
@@ -564,7 +608,8 @@ class _Native(Family):
         return tensor._values()
 
     def run(self, site: Site, function: Function, values: list[Any]) -> list[Any]:
-        site.plan(function)  # so that the kernel can be inspected before anything is observed
+        if not context.is_capturing:
+            site.plan(function)  # so that the kernel can be inspected before anything is observed
         return call("kernel", site, function, values)
 
     def linear(self, value: Any, function: LinearMap, adjoint: bool = False) -> Any:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tiga import dtypes
+from tiga._context import context
 from tiga.tracing.axes import axis_number, item_axis, joined, listed, permute, sliced, squeeze
 from tiga.tracing.elementwise import (
     absolute,
@@ -33,6 +34,7 @@ from tiga.tracing.promotion import (
     broadcast,
     broadcast_shape,
     cast,
+    filled,
     inexact,
     on_parts,
     promoted,
@@ -45,6 +47,7 @@ from tiga.tracing.traced import (
     Literal,
     Traced,
     Untraceable,
+    constant,
     current,
     node,
     operand,
@@ -115,6 +118,9 @@ def _count(x: Traced, dim: Any) -> Any:
 
 @traces("mean")
 def mean(x: Traced, dim: Any = None, keepdim: bool = False) -> Traced:
+    if context.is_exporting and x.rows:  # whose number is not known yet
+        count = total(filled(x, constant(1, dtypes.int64)), dim, keepdim)
+        return div(total(x, dim, keepdim), count)
     return div(total(x, dim, keepdim), _count(x, dim))
 
 

@@ -16,6 +16,7 @@ from types import FrameType
 from typing import Any, NoReturn, TypeVar, cast
 
 from tiga import dtypes
+from tiga._context import context
 from tiga._families import Family, family_of
 from tiga.dtypes import DType
 
@@ -108,6 +109,14 @@ def call(name: str, *args: Any, **kwargs: Any) -> Any:
         except TypeError:
             raise Untraceable(f"{name} with these arguments") from None
         raise
+
+
+def torch_call(function: Any, args: Any) -> tuple[str, Any]:
+    """The name in FUNCTIONS of one of Torch's functions, and the arguments that it takes there."""
+    name = getattr(function, "__name__", "").removeprefix("linalg_").removeprefix("special_")
+    if getattr(function, "__qualname__", "").endswith("TensorBase.where"):
+        args = args[1], args[0], *args[2:]  # the method's first argument is not the condition
+    return name[2:-2] if name.startswith("__") else name, args
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Traced, Any], Traced]:
@@ -210,10 +219,8 @@ class Traced:
     def __torch_function__(
         cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        name = getattr(function, "__name__", "").removeprefix("linalg_").removeprefix("special_")
-        if getattr(function, "__qualname__", "").endswith("TensorBase.where"):
-            args = args[1], args[0], *args[2:]  # the method's first argument is not the condition
-        return call(name[2:-2] if name.startswith("__") else name, *args, **(kwargs or {}))
+        name, args = torch_call(function, args)
+        return call(name, *args, **(kwargs or {}))
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return call(function.__name__, *args, **kwargs)
@@ -358,7 +365,7 @@ class Trace:
         family = family_of(value, "a message or an operand that is not a number")
         element = family.check(value, "a tensor parameter")
         item = tuple(value.shape[1:] if space else value.shape)
-        if family is not self.family:
+        if family is not self.family and not context.is_capturing:
             if getattr(value, "requires_grad", False):
                 raise TypeError(
                     f"a {family.name} parameter gets no gradient from {self.family.name} fields"

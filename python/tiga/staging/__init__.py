@@ -1,0 +1,1 @@
+"""Captures loops, compositions of kernels and whole jobs as programs of the core."""
