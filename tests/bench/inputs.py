@@ -1,5 +1,6 @@
 """The benchmark's graphs. They are made here, apart from Tiga, and kept between runs."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,14 @@ import pyarrow.csv
 import scipy.sparse as sp
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.spatial import Delaunay
+
+LAUNCHERS = {"2 ranks": ["mpirun", "-n", "2"], "2 threads": []}
+
+
+def public_file(name):
+    """Its path, or None without TIGA_TEST_DATA."""
+    folder = os.environ.get("TIGA_TEST_DATA")
+    return folder and Path(folder, name)
 
 
 def rmat_edges(scale, rng):
@@ -49,7 +58,13 @@ def stencil(shrink, rng):
     return sp.kron(sp.kron(line, line, "csr"), line, "csr")
 
 
-PATTERNS = {"rmat": rmat, "tetrahedra": tetrahedra, "27-point": stencil}
+def seven_points(shrink, rng):
+    side = round(128 / 2 ** (shrink / 3))
+    line = sp.diags_array([1.0, 1.0, 1.0], offsets=[-1, 0, 1], shape=(side, side))
+    return sp.csr_array(sp.kronsum(sp.kronsum(line, line), line))
+
+
+PATTERNS = {"rmat": rmat, "tetrahedra": tetrahedra, "27-point": stencil, "7-point": seven_points}
 
 
 def with_random_weights(pattern, rng):
@@ -63,6 +78,15 @@ def with_random_weights(pattern, rng):
         x = matrix @ (x / np.linalg.norm(x))
     matrix.data /= 10 ** np.round(np.log10(np.linalg.norm(x)))
     return matrix
+
+
+def diffusion_matrix(pattern, rng):
+    """Symmetric positive definite: a Laplacian with random weights, and a leak at a few nodes."""
+    upper = sp.triu(pattern, 1, "csr").astype(float)
+    upper.data = rng.integers(1, 1000, upper.nnz).astype(float)
+    weights = upper + upper.T
+    leaks = 1000.0 * (rng.random(pattern.shape[0]) < 0.01)
+    return sp.csr_array(sp.diags_array(weights.sum(axis=1) + leaks) - weights)
 
 
 def write_columns(path, head, columns, delimiter):
@@ -84,11 +108,19 @@ class Inputs:
         return self.folder / f"{name}-{self.shrink}-{self.seed}{suffix}"
 
     def matrix(self, name):
-        """Returns the matrix, its Matrix Market file, and its .npz file."""
+        return self.weighted(name, with_random_weights)
+
+    def weighted(self, name, weigh):
+        return self.saved(
+            f"{name}-{weigh.__name__}", lambda rng: weigh(PATTERNS[name](self.shrink, rng), rng)
+        )
+
+    def saved(self, name, make):
+        """Returns the matrix of `make(rng)`, its Matrix Market file, and its .npz file."""
         text, arrays = self.path(name, ".mtx"), self.path(name, ".npz")
         if not text.exists():
-            rng = np.random.default_rng(self.seed)
-            matrix = with_random_weights(PATTERNS[name](self.shrink, rng), rng)
+            matrix = make(np.random.default_rng(self.seed))
+            matrix.indices, matrix.indptr = (np.int32(x) for x in (matrix.indices, matrix.indptr))
             sp.save_npz(arrays, matrix, compressed=False)
             entries = matrix.tocoo()
             head = "%%MatrixMarket matrix coordinate real general\n{} {} {}\n"

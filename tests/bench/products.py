@@ -126,8 +126,8 @@ class GraphBlas:
         return seconds_per_call(self.multiply)
 
 
-def petsc_seconds(arrays):
+def petsc_seconds(arrays, work="product"):
     """PETSc has float64 only, and runs as two ranks. TIGA_BENCH_PETSC can name another build."""
     launcher = shlex.split(os.environ.get("TIGA_BENCH_PETSC", "mpirun -n 2 /usr/bin/python3"))
-    script = Path(__file__).with_name("petsc_product.py")
-    return float(subprocess.check_output([*launcher, script, arrays], text=True))
+    script = Path(__file__).with_name("petsc_peer.py")
+    return float(subprocess.check_output([*launcher, script, work, arrays], text=True))

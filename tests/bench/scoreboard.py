@@ -18,22 +18,24 @@ import cluster_rows
 import h5py
 import numpy as np
 import pyarrow.csv
-from inputs import Inputs
+from inputs import LAUNCHERS, Inputs
 from paged_row import paged
 from peer_jobs import JOBS, power_iteration
 from products import STEPS, GraphBlas, Mkl, petsc_seconds
+from solver_row import solver
 
 FLOORS = {"sweep-skewed": 3, "sweep-mesh": 1.2, "job": 2, "features": 1.5, "fused": 8, "small": 1}
 FLOORS |= {"halo": 1, "halo-as-messages": 1, "halo-raw": 0.85, "overlap": 1.5, "ranks": 0.85}
+FLOORS |= {"solver": 1.2, "frontier": 1, "frontier-sssp-roads": 0.3}
 FLOORS |= {"paged": 0.8, "gpu-sum": 1.2, "gpu-fused": 4}
 LEAST = {
     "paged": 0.8,
     "small": 0.5,
+    "frontier-sssp-roads": 0.27,
     "halo-raw": 0.765,
     "ranks": 0.85,
 }  # what a single case must reach, or 0.9
 SWEEPS = {"sweep-skewed": ["rmat"], "sweep-mesh": ["tetrahedra", "27-point"]}
-LAUNCHERS = {"2 ranks": ["mpirun", "-n", "2"], "2 threads": []}
 
 
 @dataclass
@@ -142,6 +144,19 @@ class Board:
                 lines.append(f"  {program}, {ranks} ranks: {used / 1e6:5.0f} of {limit / 1e6:5.0f}")
         return "\n".join(lines)
 
+    def loop_gradient(self):
+        script, output = Path(__file__).with_name("loop_gradient.py"), self.options.folder / "g.npy"
+        lines, gradients = [], []
+        for library in ("tiga", "torch"):
+            printed = subprocess.check_output([sys.executable, script, library, output])
+            seconds, added = map(float, printed.split())
+            lines.append(
+                f"gradient of 1,000 steps, {library}: {seconds:.2f} s, {added / 1e6:.0f} MB"
+            )
+            gradients.append(np.load(output))
+        np.testing.assert_allclose(*gradients, rtol=1e-7, atol=1e-13)
+        return lines
+
     def rows(self):
         rows = {}
         for case in sorted(self.cases.values(), key=Case.ratio):
@@ -168,7 +183,8 @@ def read_ranks(path):
 
 
 def main():
-    names = [*(row for row in FLOORS if not row.startswith("halo-")), "memory", "calls", "parts"]
+    names = [row for row in FLOORS if not row.startswith(("halo-", "frontier-"))]
+    names += ["memory", "loop-gradient", "calls", "parts"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "rows", nargs="*", help=f"any of {', '.join(names)}; by default all that need no GPU"
@@ -193,6 +209,12 @@ def main():
             board.job("tetrahedra")
         if row == "paged":
             notes += paged(board)
+        if row == "solver":
+            notes += solver(board)
+        if row == "frontier":
+            notes += importlib.import_module("frontier_row").frontier(board)
+        if row == "loop-gradient":
+            notes += board.loop_gradient()
         if row == "memory":
             notes.append(board.memory())
         if row in ("halo", "overlap", "ranks", "parts"):
