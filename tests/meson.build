@@ -22,6 +22,7 @@ programs = {
     'passes/differentiate_test.cpp',
     'passes/fuse_test.cpp',
     'runtime/frontier_test.cpp',
+    'runtime/wavefront_test.cpp',
     'runtime/halo_test.cpp',
     'runtime/plan_test.cpp',
     'storage/table_reader_test.cpp',

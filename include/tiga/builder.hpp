@@ -122,4 +122,11 @@ WhileResults while_loop(const Operand& limit, const Values& initial,
                         const std::function<Value(const Values& state)>& condition,
                         const LoopBody& body);
 
+/// Lowers each node's number to the least that an edge offers it, until none changes. `offer` is an
+/// edge function of the source's number. It gives no less than that, and no less for a larger one.
+/// The result then does not depend on the order of the edges, so low sources can go first.
+WhileResults settle(const Relation& relation, Value start,
+                    const std::function<Value(Value of_source)>& offer,
+                    SourceLine line = SourceLine::current());
+
 } // namespace tiga

@@ -19,8 +19,8 @@ struct CheckpointOptions {
   /// Whether to go on from `path` if that exists. One of another program, graph or inputs is an
   /// input error.
   bool resume = false;
-  /// Asked when a loop starts and after each step. Any rank's request counts, and one to stop ends
-  /// the run with a failure.
+  /// Asked when a loop starts and at least every 8 steps. Any rank's request counts, and one to
+  /// stop ends the run with a failure.
   std::function<CheckpointRequest()> poll = {};
   std::function<void(const std::string&)> note = {}; ///< Is told whether the run resumed.
 };

@@ -31,6 +31,8 @@ struct ExecutableOptions {
   std::optional<int> gpu = {};
   PageOptions pages = {};
   std::optional<CheckpointOptions> checkpoints = {};
+  /// How much of the processor's cache a loop can count on, in place of its threads' share.
+  std::optional<std::int64_t> cache_bytes = {};
 };
 
 /// A program that is planned and compiled for its graphs, and can run any number of times.

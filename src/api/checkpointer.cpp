@@ -119,6 +119,11 @@ std::int64_t Checkpointer::before(int loop, std::span<const runtime::StatePart> 
   return done;
 }
 
+std::int64_t Checkpointer::steps_until_due(std::int64_t done) const {
+  return options_.every > 0 ? options_.every - (done % options_.every)
+                            : std::numeric_limits<std::int64_t>::max();
+}
+
 void Checkpointer::after_step(int loop, std::int64_t done,
                               std::span<const runtime::StatePart> state) {
   serve(loop, done, state, options_.every > 0 && done % options_.every == 0);

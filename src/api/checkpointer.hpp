@@ -17,6 +17,7 @@ public:
   void begin(const Tensors& inputs);
 
   std::int64_t before(int loop, std::span<const runtime::StatePart> state) override;
+  std::int64_t steps_until_due(std::int64_t done) const override;
   void after_step(int loop, std::int64_t done, std::span<const runtime::StatePart> state) override;
 
 private:

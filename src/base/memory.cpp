@@ -1,5 +1,8 @@
 #include "base/memory.hpp"
 
+#include <bit>
+#include <fstream>
+
 #include <sys/sysinfo.h>
 
 #include "base/fail.hpp"
@@ -10,6 +13,25 @@ std::uint64_t machine_memory() {
   struct sysinfo machine{};
   sysinfo(&machine);
   return (machine.totalram + machine.totalswap) * machine.mem_unit;
+}
+
+std::int64_t cache_bytes_for(int threads) {
+  if (getenv("XCACHE")) {
+    return atoll(getenv("XCACHE")) << 20;
+  }
+  // sysconf gives the sum of a socket's caches, of which a core reaches only one.
+  static const std::int64_t each_core = [] {
+    const std::string folder = "/sys/devices/system/cpu/cpu0/cache/index3/";
+    std::int64_t kibibytes = 0;
+    std::ifstream(folder + "size") >> kibibytes;
+    std::ifstream map(folder + "shared_cpu_map");
+    int cores = 0;
+    for (std::uint32_t bits = 0; map >> std::hex >> bits; map.ignore()) {
+      cores += std::popcount(bits);
+    }
+    return 1024 * kibibytes / std::max(cores, 1);
+  }();
+  return each_core * threads;
 }
 
 void check_memory(std::int64_t bytes, std::string_view what) {

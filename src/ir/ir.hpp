@@ -59,10 +59,10 @@ enum class OpKind : std::uint8_t {
   edge_id,   ///< In an edge function: the low 32 bits of the edge's row in an edge field.
   transpose, ///< (relation): the same edges in the same order, with their ends swapped.
   // Operations that become tasks.
-  apply,      ///< (relation); order, edge_outputs, row_outputs, and perhaps scan. See ApplyRegion.
-  map,        ///< space, row_outputs. A node function alone; with no space it runs once.
-  in_degree,  ///< (relation)
-  out_degree, ///< (relation)
+  apply,              ///< (relation); order, edge_outputs, row_outputs; perhaps scan or settles.
+  map,                ///< space, row_outputs. A node function alone; with no space it runs once.
+  in_degree,          ///< (relation)
+  out_degree,         ///< (relation)
   least_in_component, ///< (relation, labels)
   regroup,            ///< space, shape. The same elements as other rows and items.
   require,            ///< (condition, numbers...); message, error. It has no result.
@@ -99,6 +99,7 @@ struct Attributes {
   Fold fold() const;
   Order order() const;
   std::optional<Direction> scan() const;
+  bool settles() const { return entries.contains("settles"); } ///< See tiga::settle.
   std::vector<std::optional<Fold>> outputs(std::string_view name) const;
 };
 

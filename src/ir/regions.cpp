@@ -207,4 +207,23 @@ WhileResults while_loop(const Operand& limit, const Values& initial,
   return {{results.begin(), results.end() - 1}, results.back()};
 }
 
+WhileResults settle(const Relation& relation, Value start, const std::function<Value(Value)>& offer,
+                    SourceLine line) {
+  const auto step = [&](const Values& state) {
+    const auto edge = [&](const Values&) {
+      return EdgeResults{{offer(at_source(state[0], line))}};
+    };
+    const ir::Op marked{.kind = OpKind::apply, .attributes = {{{"settles", std::int64_t{1}}}}};
+    const Value next = minimum(
+        state[0], record_apply(marked, relation, {}, edge, reducers::min(), {}, line).of_rows[0]);
+    return Values{next, all_reduce(reduce_rows(cast(next < state[0], DType::int64)))};
+  };
+  WhileResults last = while_loop(
+      std::numeric_limits<std::int64_t>::max(),
+      {start, ir::materialize(start.recorder(), 1, DType::int64)},
+      [](const Values& state) { return state[1] > 0; }, step);
+  last.state.pop_back();
+  return last;
+}
+
 } // namespace tiga

@@ -8,19 +8,6 @@ namespace {
 
 constexpr std::int32_t unreached = std::numeric_limits<std::int32_t>::max();
 
-/// Lowers each node's value to the least that an edge offers it, until none changes.
-WhileResults relax(Builder& builder, const Relation& graph, Value start,
-                   const std::function<Value(Value of_source)>& offer) {
-  const auto step = [&](const Values& state) {
-    const Value offered = apply(graph, [&] { return offer(at_source(state[0])); }, reducers::min());
-    const Value next = minimum(state[0], offered);
-    return Values{next, all_reduce(reduce_rows(cast(next < state[0], DType::int64)))};
-  };
-  return while_loop(
-      unreached - 1, {start, builder.constant(1, DType::int64)},
-      [](const Values& state) { return state[1] > 0; }, step);
-}
-
 } // namespace
 
 Program bfs() {
@@ -28,8 +15,8 @@ Program bfs() {
   const Relation graph = builder.relation();
   const Value source = builder.input("source", graph.sources, DType::boolean);
   const WhileResults last =
-      relax(builder, graph, where(source, 0, builder.constant(unreached, DType::int32)),
-            [](Value depth) { return minimum(depth, unreached - 1) + 1; });
+      settle(graph, where(source, 0, builder.constant(unreached, DType::int32)),
+             [](Value depth) { return minimum(depth, unreached - 1) + 1; });
   const Value depth =
       where(equal(last.state[0], unreached), std::numeric_limits<std::int64_t>::max(),
             cast(last.state[0], DType::int64));
@@ -49,7 +36,7 @@ Program sssp(DType dtype, bool weighted) {
     weight = cast(weight, dtype);
   }
   const Value far = builder.constant(std::numeric_limits<double>::infinity(), dtype);
-  const WhileResults last = relax(builder, graph, where(source, 0, far), [&](Value distance) {
+  const WhileResults last = settle(graph, where(source, 0, far), [&](Value distance) {
     return weighted ? distance + at_edge(weight) : distance + 1;
   });
   return builder.finish({{"distance", last.state[0]}, {"iterations", last.iterations}});

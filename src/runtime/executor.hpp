@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "graph/layout.hpp"
+#include "graph/wavefront.hpp"
 #include "ir/ir.hpp"
 #include "tiga/description.hpp"
 
@@ -30,6 +30,12 @@ public:
   /// Calls `between_blocks` on the calling thread now and then, to keep messages moving.
   virtual void launch(Phase phase, const KernelArguments& arguments,
                       FunctionRef<void()> between_blocks) = 0;
+
+  /// Only if the executor `takes_turns`. Runs some visits of an apply that folds no result, with
+  /// the first arguments in even steps and the second in odd ones.
+  virtual void take_turns(std::span<const graph::Turn> /*turns*/,
+                          const std::array<KernelArguments, 2>& /*arguments*/,
+                          FunctionRef<void()> /*between_blocks*/) {}
 };
 
 /// The code of one operation. It serves any number of rows and any layout with its traits.
@@ -53,6 +59,8 @@ public:
 
   /// Where its kernels find their arrays. A GPU's only queue their work, on this thread's stream.
   virtual Device device() const { return {}; }
+
+  virtual bool takes_turns() const { return false; }
 
   /// Runs the passes that this executor wants.
   virtual ir::Program transform(ir::Program program) const = 0;

@@ -6,6 +6,7 @@
 #include "base/numbers.hpp"
 #include "base/parallel.hpp"
 #include "base/rows.hpp"
+#include "comm/collectives.hpp"
 #include "runtime/changed_ghosts.hpp"
 #include "runtime/message_batch.hpp"
 
@@ -34,7 +35,9 @@ public:
         is_by_source_(std::ranges::all_of(
             place.messages.fields,
             [](const auto& field) { return field.second.access == ir::Access::source; })),
-        sent_(touched_buffer(is_by_source_ ? sources() * sizeof(T) : 0)) {
+        defers_(!is_by_source_ && place.apply.attributes.settles()),
+        sent_(touched_buffer(is_by_source_ ? sources() * sizeof(T) : 0)),
+        is_deferred_(defers_ ? sources() : 0) {
     if (place.comm.size() > 1) {
       ghosts_.emplace(place.graph.local().halo, csr_.owned_sources, sizeof(T));
     }
@@ -55,7 +58,11 @@ public:
     }
 
     const T best = is_by_source_ ? compute_sent() : T();
-    const std::int64_t edges = is_first_ && !is_by_source_ ? csr_.edges() : frontier_edges();
+    if (defers_) {
+      take_best_sources();
+    }
+    const bool has_list = !is_first_ || is_by_source_ || defers_;
+    const std::int64_t edges = has_list ? frontier_edges() : csr_.edges();
     if (edges * (is_by_source_ ? pulled_share_with_stops : pulled_share) <= csr_.edges()) {
       push(edges);
       place_.statistics.frontier_edges += edges;
@@ -68,15 +75,10 @@ public:
   }
 
 private:
-  struct Offer {
-    std::uint32_t row;
-    T value;
-  };
-
   struct alignas(64) Worker {
     MessageBatch batch;
     Rows found = {};
-    std::vector<Offer> offers = {};
+    std::vector<T> offers = {}; ///< For the rows `found`, in a push.
     T best = worst;
   };
 
@@ -87,7 +89,9 @@ private:
 
   /// NaN beats every number, as in the fold.
   static bool beats(T one, T other) {
-    return !(fold == Fold::min ? one >= other : one <= other) && !std::isnan(other);
+    return static_cast<int>(fold == Fold::min ? one >= other : one <= other) +
+               static_cast<int>(std::isnan(other)) ==
+           0;
   }
 
   std::int64_t sources() const { return csr_.owned_sources + csr_.ghost_sources; }
@@ -134,6 +138,51 @@ private:
     nans_ = std::count_if(old_, old_ + csr_.rows(), [](T value) { return std::isnan(value); });
     frontier_.clear();
     changed_.clear();
+    drop_deferred();
+  }
+
+  void drop_deferred() {
+    for (const std::uint32_t source : std::exchange(deferred_, {})) {
+      is_deferred_[source] = false;
+    }
+  }
+
+  /// Leaves in the frontier about the better half of the sources that have changed. The others
+  /// wait, since many of them will change again.
+  void take_best_sources() {
+    const auto* values = reinterpret_cast<const T*>(arrays_.at(old_read_));
+    for (std::uint32_t source = 0; is_first_ && source < sources(); ++source) {
+      if (beats(values[source], worst)) {
+        frontier_.push_back(source);
+      }
+    }
+    for (const std::uint32_t source : frontier_) {
+      if (!std::exchange(is_deferred_[source], true)) {
+        deferred_.push_back(source);
+      }
+    }
+    std::array<T, 32> sample{};
+    sample.fill(worst);
+    for (std::size_t index = 0; index < sample.size() && deferred_.size() > sample.size();
+         ++index) {
+      sample[index] = values[deferred_[index * deferred_.size() / sample.size()]];
+    }
+    const auto median = sample.begin() + (sample.size() / 2);
+    std::ranges::nth_element(sample, median, beats);
+    const T limit = comm::all_reduce(place_.comm, *median, fold);
+
+    frontier_.resize(deferred_.size());
+    std::size_t taken = 0;
+    std::size_t left = 0;
+    for (const std::uint32_t source : deferred_) {
+      const bool waits = beats(limit, values[source]) && !std::isnan(limit);
+      is_deferred_[source] = waits;
+      frontier_[taken] = deferred_[left] = source;
+      taken += waits ? 0 : 1;
+      left += waits ? 1 : 0;
+    }
+    frontier_.resize(taken);
+    deferred_.resize(left);
   }
 
   /// The result has the values of two steps ago, and lacks only the last one's changes.
@@ -192,35 +241,39 @@ private:
     return edges;
   }
 
-  /// Calls `offer(row, message)` for each edge of some of the frontier's sources.
+  /// Calls `offer(rows, messages, count)` for batches of the edges of some of the frontier's
+  /// sources. Meanwhile the rows' values are on their way into the cache.
   template <class Sink>
-  void send(MessageBatch& batch, std::span<const std::uint32_t> some, Sink offer) const {
+  void send(Worker& worker, std::span<const std::uint32_t> some, Sink offer) const {
+    MessageBatch& batch = worker.batch;
     const std::array lists{batch.sources.data(), batch.rows.data(), batch.edges.data()};
+    std::array<T, MessageBatch::capacity> copies; // NOLINT(*-member-init): each is set before use
     std::int64_t count = 0;
     const auto flush = [&] {
-      const auto* messages = reinterpret_cast<const T*>(batch.compute(arrays_, count));
-      for (std::int64_t index = 0; index < count; ++index) {
-        offer(lists[1][index], messages[index]);
-      }
+      offer(lists[1],
+            is_by_source_ ? copies.data()
+                          : reinterpret_cast<const T*>(batch.compute(arrays_, count)),
+            count);
       count = 0;
     };
+    const T* next = next_;
+    const T* old = old_;
     for (const std::uint32_t source : some) {
       const auto [csr, own] = edges_of(source);
-      if (is_by_source_) {
-        const T message = sent_[source];
-        for (const std::uint32_t row : csr.sources_of(own)) {
-          offer(row, message);
-        }
-        continue;
-      }
       const std::uint32_t* rows = csr.sources.data();
       const std::uint32_t* ids = csr.edge_ids.empty() ? nullptr : csr.edge_ids.data();
+      const T message = is_by_source_ ? sent_[source] : T();
       for (std::int64_t edge = csr.row_starts[own], end = csr.row_starts[own + 1]; edge < end;
            ++edge) {
-        lists[0][count] = source;
         lists[1][count] = rows[edge];
-        lists[2][count] = ids == nullptr ? edge : ids[edge];
-        __builtin_prefetch(next_ + rows[edge]);
+        __builtin_prefetch(next + rows[edge]);
+        __builtin_prefetch(old + rows[edge]);
+        if (is_by_source_) {
+          copies[count] = message;
+        } else {
+          lists[0][count] = source;
+          lists[2][count] = ids == nullptr ? edge : ids[edge];
+        }
         if (++count == MessageBatch::capacity) {
           flush();
         }
@@ -231,58 +284,101 @@ private:
     }
   }
 
+  /// Has no branch that depends on the values, so that its loads overlap.
+  void accept(const std::uint32_t* rows, const T* messages, std::int64_t count) {
+    const std::size_t before = changed_.size();
+    changed_.resize(before + count);
+    std::uint32_t* end = changed_.data() + before;
+    const T* old = old_;
+    T* next = next_;
+    const std::int64_t* starts = by_source_[0]->row_starts.data();
+    for (std::int64_t index = 0; index < count; ++index) {
+      const std::uint32_t row = rows[index];
+      const std::array values{next[row], messages[index]};
+      const int wins = beats(values[1], values[0]);
+      *end = row;
+      end += wins & static_cast<int>(!beats(values[0], old[row]));
+      next[row] = values[wins];
+      __builtin_prefetch(starts + row);
+    }
+    changed_.resize(end - changed_.data());
+  }
+
   void push(std::int64_t edges) {
-    const auto accept = [this, old = old_, next = next_](std::uint32_t row, T message) {
-      if (const T so_far = next[row]; beats(message, so_far)) {
-        if (!beats(so_far, old[row])) {
-          changed_.push_back(row);
-        }
-        next[row] = message;
-      }
-    };
     if (edges < least_shared_work || thread_count() == 1) {
-      return send(workers_[0].batch, frontier_, accept);
+      return send(workers_[0], frontier_, [&](auto... batch) { accept(batch...); });
     }
     // Threads only read, and keep the few messages that can win.
     const auto count = std::ssize(frontier_);
     share_out(count, divide_up<std::int64_t>(count, 64 * std::ssize(workers_)), edges,
               [&](Worker& worker, auto begin, auto end) {
-                send(worker.batch, std::span(frontier_).subspan(begin, end - begin),
-                     [&worker, next = next_](std::uint32_t row, T message) {
-                       if (beats(message, next[row])) {
-                         worker.offers.push_back({row, message});
-                       }
-                     });
+                send(worker, std::span(frontier_).subspan(begin, end - begin),
+                     [&](auto... batch) { keep_winners(worker, batch...); });
               });
     for (Worker& worker : workers_) {
-      for (const auto& [row, value] : worker.offers) {
-        accept(row, value);
-      }
+      accept(worker.found.data(), worker.offers.data(), std::ssize(worker.found));
+      worker.found.clear();
       worker.offers.clear();
     }
   }
 
-  /// Lists the rows for which `update` gives true as changed.
-  template <class Update> void update_rows(Update update) {
+  void keep_winners(Worker& worker, const std::uint32_t* rows, const T* messages,
+                    std::int64_t count) const {
+    std::size_t kept = worker.found.size();
+    worker.found.resize(kept + count);
+    worker.offers.resize(kept + count);
+    for (std::int64_t index = 0; index < count; ++index) {
+      worker.found[kept] = rows[index];
+      worker.offers[kept] = messages[index];
+      kept += beats(messages[index], next_[rows[index]]) ? 1 : 0;
+    }
+    worker.found.resize(kept);
+    worker.offers.resize(kept);
+  }
+
+  /// Gives `visit` each stretch of rows for which `is_chosen` holds, as a list that it can shorten.
+  /// Those that it leaves are the changed ones.
+  template <class Test, class Visit> void sift_rows(Test is_chosen, Visit visit) {
     share_out(csr_.rows(), rows_a_task, csr_.edges(), [&](Worker& worker, auto begin, auto end) {
+      const std::size_t before = worker.found.size();
+      worker.found.resize(before + (end - begin));
+      std::uint32_t* rows = worker.found.data() + before;
+      std::size_t count = 0;
       for (std::int64_t row = begin; row < end; ++row) {
-        if (update(row)) {
-          worker.found.push_back(row);
-        }
+        rows[count] = row;
+        count += is_chosen(row) ? 1 : 0;
       }
+      worker.found.resize(before + visit(std::span(rows, count)));
     });
     collect_found(changed_);
   }
 
   void pull(T best) {
-    update_rows([best, next = next_, sent = sent_.data(), starts = csr_.row_starts.data(),
-                 sources = csr_.sources.data()](std::int64_t row) {
-      T value = next[row];
-      for (std::int64_t edge = starts[row]; edge < starts[row + 1] && beats(best, value); ++edge) {
-        const T message = sent[sources[edge]];
-        value = beats(message, value) ? message : value;
+    constexpr std::size_t ahead = 12; // rows, for a source's message; twice that for its number
+    T* next = next_;
+    const T* sent = sent_.data();
+    const std::int64_t* starts = csr_.row_starts.data();
+    const std::uint32_t* sources = csr_.sources.data();
+    const auto can_change = [=](std::int64_t row) {
+      return beats(best, starts[row] < starts[row + 1] ? next[row] : best);
+    };
+    sift_rows(can_change, [=](std::span<std::uint32_t> rows) {
+      std::size_t changed = 0;
+      for (std::size_t index = 0; index < rows.size(); ++index) {
+        const std::size_t last = rows.size() - 1;
+        __builtin_prefetch(sources + starts[rows[std::min(index + (2 * ahead), last)]]);
+        __builtin_prefetch(sent + sources[starts[rows[std::min(index + ahead, last)]]]);
+        const std::uint32_t row = rows[index];
+        T value = next[row];
+        for (std::int64_t edge = starts[row]; edge < starts[row + 1] && beats(best, value);
+             ++edge) {
+          const T message = sent[sources[edge]];
+          value = beats(message, value) ? message : value;
+        }
+        rows[changed] = row;
+        changed += beats(value, std::exchange(next[row], value)) ? 1 : 0;
       }
-      return beats(value, std::exchange(next[row], value));
+      return changed;
     });
   }
 
@@ -294,16 +390,17 @@ private:
     for (const Buffer* array : place_.arrays.results) {
       arguments.results.push_back(array->data());
     }
+    drop_deferred();
     apply.launch(Phase::interior, arguments, [] {});
     apply.launch(Phase::boundary, arguments, [] {});
-    update_rows(
-        [old = old_, next = next_](std::int64_t row) { return beats(next[row], old[row]); });
+    sift_rows([old = old_, next = next_](std::int64_t row) { return beats(next[row], old[row]); },
+              [](std::span<std::uint32_t> rows) { return rows.size(); });
   }
 
   void count_changes() {
     const std::int64_t new_nans = std::ranges::count_if(
         changed_, [next = next_](std::uint32_t row) { return std::isnan(next[row]); });
-    const std::int64_t better = std::ssize(changed_) - new_nans;
+    const std::int64_t better = std::ssize(changed_) - new_nans + std::ssize(deferred_);
     nans_ += new_nans;
     *reinterpret_cast<std::int64_t*>(result(FrontierResult::better)) = better;
     *reinterpret_cast<std::int64_t*>(result(FrontierResult::unequal)) = better + nans_;
@@ -315,7 +412,9 @@ private:
   ir::Read old_read_;
   std::array<const graph::Csr*, 2> by_source_; // for the owned sources, and for the ghosts
   bool is_by_source_;                          // whether all edges of a source send the same
+  bool defers_;                                // whether a changed source may wait for a later step
   Array<T> sent_;                              // that message, by source
+  std::vector<std::uint8_t> is_deferred_;
   std::optional<ChangedGhosts> ghosts_;
   std::map<ir::Read, Buffer> with_ghosts_; // on several ranks, the source fields
   MessageBatch::Arrays arrays_;
@@ -325,7 +424,8 @@ private:
   bool is_first_ = true;
   std::int64_t nans_ = 0;
   Rows frontier_; // sources, ghosts too
-  Rows changed_;  // by this step
+  Rows deferred_;
+  Rows changed_; // by this step
 };
 
 template <class T> std::unique_ptr<Frontier> make_for(const Frontier::Place& place) {

@@ -7,7 +7,8 @@
 namespace tiga::runtime {
 
 /// Runs an apply that passes::find_frontiers has marked, in the time that its frontier takes: the
-/// sources that the last step changed. Each step gives just what the whole apply would.
+/// sources that the last step changed. Each step gives just what the whole apply would, unless
+/// the apply `settles`: the worse sources can then wait, and count as changed while they do.
 ///
 /// A small frontier pushes along its own edges. For a large one every row pulls. If a message
 /// depends on its source alone, a row then stops once it has the frontier's best message.

@@ -78,8 +78,12 @@ std::int64_t Loop::run(const Environment& environment, Scheduler& scheduler) con
     if (!holds(comm, done)) {
       break;
     }
-    body.run(scheduler);
-    report(environment, ++done, limit);
+    batch->steps = std::min({batch->most_steps, limit - done,
+                             kept.empty() ? limit : environment.keeper->steps_until_due(done)});
+    for (batch->step = 0; batch->step < batch->steps; ++batch->step) {
+      body.run(scheduler);
+    }
+    report(environment, done += batch->steps, limit);
     if (!kept.empty()) {
       environment.keeper->after_step(number, done, kept);
     }
@@ -112,8 +116,8 @@ std::int64_t Loop::run_ahead(const Environment& environment, Scheduler& schedule
   const bool records = comm.size() == 1 && !environment.trace.is_recording();
   std::optional<device::Recording> recording;
   std::int64_t queued = 0;
-  for (std::int64_t batch = 2; queued < limit; batch = std::min(2 * batch, longest_batch)) {
-    const std::int64_t count = std::min(batch, limit - queued);
+  for (std::int64_t most = 2; queued < limit; most = std::min(2 * most, longest_batch)) {
+    const std::int64_t count = std::min(most, limit - queued);
     if (records && !recording && count == longest_batch && limit - queued >= 3 * longest_batch) {
       recording.emplace(gpu, [&] { queue(count); });
     }

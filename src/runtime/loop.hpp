@@ -11,14 +11,17 @@ struct StatePart {
   IndexArray old_rows;
 };
 
-/// Sees the state of the program's outermost loops, which are numbered from 0. Both calls are
-/// collective.
+/// Sees the state of the program's outermost loops, which are numbered from 0. The calls that take
+/// it are collective.
 class LoopKeeper {
 public:
   virtual ~LoopKeeper() = default;
 
   /// It may overwrite the first state with that after some steps, and returns their number.
   virtual std::int64_t before(int loop, std::span<const StatePart> state) = 0;
+
+  /// How many more steps can pass before it must see the state. It may see it sooner.
+  virtual std::int64_t steps_until_due(std::int64_t done) const = 0;
   virtual void after_step(int loop, std::int64_t done, std::span<const StatePart> state) = 0;
 };
 
@@ -38,11 +41,20 @@ struct Step {
 /// Collective. A loop's bound, which must be the same on all ranks.
 std::int64_t bound_of(comm::Communicator& comm, const ir::Op& loop, const Buffer& bound);
 
+/// Consecutive steps, whose blocks a wavefront takes in another order. Only after the last of them
+/// is the state that of one step.
+struct Batch {
+  std::int64_t most_steps = 1;
+  std::int64_t steps = 1; ///< Of the present batch.
+  std::int64_t step = 0;  ///< The present one of those.
+};
+
 /// A planned loop.
 struct Loop {
   const ir::Op* op = nullptr;
   TaskGraph condition = {};
   Step body = {};
+  std::shared_ptr<Batch> batch = std::make_shared<Batch>(); ///< The body's tasks may read it.
   const Buffer* bound = nullptr;
   const Buffer* goes_on = nullptr; ///< Null without a condition.
   Buffer* steps = nullptr;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/fail.hpp"
 #include "runtime/planner.hpp"
 #include "runtime/reverse_loop.hpp"
 
@@ -41,11 +42,11 @@ Step Planner::plan_step(const ir::Region& region, const std::vector<Buffer*>& ar
 }
 
 void Planner::add_loop(const ir::Op& op, const Step& last, std::function<void()> run,
-                       const std::string& outline) {
+                       std::string_view note, const std::string& outline) {
   for (std::size_t part = 0; part < last.state.size(); ++part) {
     homes_[op.results[part]] = {last.state[part], open_.size() - 1, true};
   }
-  add_task({TaskKind::loop, std::move(run)}, op.kind == ir::OpKind::reverse ? "in reverse" : "");
+  add_task({TaskKind::loop, std::move(run)}, note);
   open_.back().outline += outline;
 }
 
@@ -71,7 +72,7 @@ void Planner::plan_reverse(const ir::Op& op) {
   const auto run = [&plan = plan_, loop] {
     loop.run(plan.environment_.comm, plan.scheduler_, plan.executor().device());
   };
-  add_loop(op, loop.backward, run, outline);
+  add_loop(op, loop.backward, run, "in reverse", outline);
 }
 
 void Planner::plan_loop(const ir::Op& op) {
@@ -94,6 +95,9 @@ void Planner::plan_loop(const ir::Op& op) {
     homes_[op.results.back()] = {loop.steps, open_.size() - 1, true};
   }
   loop.body = plan_step(op.regions.back(), state, false, outline);
+  if (can_run_as_wavefront(op, loop.body)) {
+    plan_wavefront(loop);
+  }
   if (is_outermost && plan_.environment_.keeper != nullptr) {
     loop.number = outermost_loops_++;
     for (std::size_t part = 0; part < state.size(); ++part) {
@@ -105,7 +109,9 @@ void Planner::plan_loop(const ir::Op& op) {
     const std::int64_t steps = loop.run(plan.environment_, plan.scheduler_);
     plan.statistics_.steps += is_outermost ? steps : 0;
   };
-  add_loop(op, loop.body, run, outline);
+  const std::int64_t batch = loop.batch->most_steps;
+  add_loop(op, loop.body, run, batch > 1 ? fmt::format("a wavefront of {} steps", batch) : "",
+           outline);
 }
 
 } // namespace tiga::runtime

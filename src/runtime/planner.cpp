@@ -251,7 +251,7 @@ void Planner::free_after_last_use(const ir::Op& op) {
 
 std::shared_ptr<Planner::Call> Planner::make_call(const KernelRequest& request,
                                                   std::vector<const Buffer*> results) {
-  auto call = std::make_shared<Call>();
+  auto call = last_call_ = std::make_shared<Call>();
   call->kernel = requests_.size();
   requests_.push_back(request);
   for (const ir::Read& read : ir::reads_of(program_, *request.op)) {
@@ -269,15 +269,19 @@ std::shared_ptr<Planner::Call> Planner::make_call(const KernelRequest& request,
   return call;
 }
 
+const KernelArguments& Planner::Call::pointed(Phase phase) {
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    const Buffer* beside = ghosts[phase == Phase::boundary ? 1 : 0][index];
+    arguments.inputs[index] = {inputs[index]->data(), beside == nullptr ? nullptr : beside->data()};
+  }
+  std::ranges::transform(results, arguments.results.begin(), &Buffer::data);
+  return arguments;
+}
+
 std::function<void()> Planner::launcher(std::shared_ptr<Call> call, Phase phase) {
   return [&plan = plan_, call = std::move(call), phase] {
-    for (std::size_t index = 0; index < call->inputs.size(); ++index) {
-      const Buffer* ghosts = call->ghosts[phase == Phase::boundary ? 1 : 0][index];
-      call->arguments.inputs[index] = {call->inputs[index]->data(),
-                                       ghosts == nullptr ? nullptr : ghosts->data()};
-    }
-    std::ranges::transform(call->results, call->arguments.results.begin(), &Buffer::data);
-    plan.kernels_[call->kernel]->launch(phase, call->arguments, [&] { plan.scheduler_.drive(); });
+    plan.kernels_[call->kernel]->launch(phase, call->pointed(phase),
+                                        [&] { plan.scheduler_.drive(); });
   };
 }
 

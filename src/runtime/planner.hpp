@@ -45,6 +45,9 @@ private:
     std::array<std::vector<const Buffer*>, 2> ghosts;
     std::vector<const Buffer*> results;
     KernelArguments arguments;
+
+    /// Its arguments, at what the buffers now hold.
+    const KernelArguments& pointed(Phase phase);
   };
 
   /// A halo on its way, and the task that sends it.
@@ -73,6 +76,7 @@ private:
   void plan_paged_apply(const ir::Op& op, const graph::StoredRows& stored);
   void plan_map(const ir::Op& op);
   void plan_loop(const ir::Op& op);
+  void plan_wavefront(Loop& loop);
   void plan_reverse(const ir::Op& op);
   void plan_frontier(const ir::Op& op);
   void plan_components(const ir::Op& op);
@@ -80,6 +84,7 @@ private:
   void plan_require(const ir::Op& op);
 
   bool follows_frontier(const ir::Op& op) const;
+  bool can_run_as_wavefront(const ir::Op& loop, const Step& step) const;
   bool is_repeated(const ir::Op& apply) const;
   std::uint64_t signature_of(const ir::Op& apply) const;
   bool sends_hubs_first(const ir::Op& apply) const;
@@ -102,7 +107,7 @@ private:
   Step plan_step(const ir::Region& region, const std::vector<Buffer*>& arguments, bool is_condition,
                  std::string& outline);
   void add_loop(const ir::Op& op, const Step& last, std::function<void()> run,
-                const std::string& outline);
+                std::string_view note, const std::string& outline);
 
   const Rows& rows_of(const std::string& space) const;
   std::size_t bytes_of(ir::ValueId value) const;
@@ -135,6 +140,7 @@ private:
   std::vector<OpenGraph> open_;
   std::vector<Transient> unallocated_; // the next task allocates these
   std::vector<KernelRequest> requests_;
+  std::shared_ptr<Call> last_call_;
 };
 
 } // namespace tiga::runtime

@@ -3,9 +3,10 @@
 The argument is `tiga` or `torch`, and the gradient goes to the .npy file that follows it.
 """
 
-import resource
+import re
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -34,7 +35,8 @@ def with_torch(ends, x, w):
 
 
 def peak_bytes():
-    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    """getrusage would count the parent's too."""
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 if __name__ == "__main__":

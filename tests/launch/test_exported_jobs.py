@@ -109,7 +109,7 @@ def test_fields_come_from_a_store(tiga):
     [
         (lambda graph, x: x / graph.schema.num_dst, "another program on another graph"),
         (lambda graph, x: x.cumsum(0), "order of"),
-        (lambda graph, x: x.T.reshape(x.shape), "order of"),
+        (lambda graph, x: x.T.reshape(x.shape), "another program on another graph"),
         (lambda graph, x: x + tg.tensor(np.ones(x.shape)), "declare it"),
     ],
 )

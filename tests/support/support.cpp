@@ -160,7 +160,7 @@ Outcome run(const Program& program, const Edges& edges, const Tensors& inputs,
     const auto charge =
         placement.fields_on_disk ? crowd_out(*runtime.state()->budget, own) : nullptr;
     Executable executable(runtime, program, {{"graph", graph}}, placement.backend,
-                          {.pages = {placement.page_rows}});
+                          {.pages = {placement.page_rows}, .cache_bytes = placement.cache_bytes});
     for (const auto& [name, output] : executable.run(own)) {
       by_rank[runtime.rank()][name] = output.to({});
     }

@@ -64,6 +64,7 @@ struct Placement {
   /// With it the graph is paged, and with `fields_on_disk` no field with rows is in memory.
   std::optional<std::int64_t> page_rows = {};
   bool fields_on_disk = false;
+  std::optional<std::int64_t> cache_bytes = {};
 };
 
 struct Outcome {

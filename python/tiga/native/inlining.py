@@ -96,9 +96,9 @@ class Inliner:
         key = id(tensor if tensor._foreign is None else tensor._foreign), space is None
         if key not in self._leaves:
             whole = _whole_item(tensor)
-            form = (None, whole) if space is None else (self.new_space(whole[0]), whole[1:])
+            rows, row = (None, whole) if space is None else (self.new_space(whole[0]), whole[1:])
             part, is_complex = dtypes.part_of(tensor.dtype), tensor.dtype.kind == "complex"
-            self._leaves[key] = self.declare(tensor, part.name, *form, is_complex)
+            self._leaves[key] = self.declare(tensor, part.name, rows, row, is_complex)
         return self._leaves[key]
 
     def _regrouped(self, value: Value, space: int | None, item: Shape) -> Value:

@@ -70,11 +70,7 @@ public:
     reserve_scratch(thread_count());
     const std::vector<Visit>& visits = visits_of(phase);
     parallel_for(std::ssize(visits), [&](std::int64_t visit, int thread) {
-      compiled_.code(table_.data(), &visits[visit],
-                     scratch_.data() + (thread * compiled_.scratch_bytes));
-      if (thread == 0) {
-        between_blocks();
-      }
+      run(table_, visits[visit], thread, between_blocks);
     });
     if (phase != Phase::interior) {
       for (const FoldedResult& result : folded_) {
@@ -83,10 +79,31 @@ public:
     }
   }
 
+  void take_turns(std::span<const graph::Turn> turns,
+                  const std::array<runtime::KernelArguments, 2>& arguments,
+                  FunctionRef<void()> between_blocks) override {
+    odd_table_ = table_;
+    point_at(arguments[0], shape_, table_);
+    point_at(arguments[1], shape_, odd_table_);
+    reserve_scratch(thread_count());
+    parallel_for(std::ssize(turns), [&](std::int64_t index, int thread) {
+      const auto [visit, step] = turns[index];
+      run(step % 2 == 0 ? table_ : odd_table_, *visit, thread, between_blocks);
+    });
+  }
+
 private:
   struct FoldedResult : Compiled::FoldedResult {
     Buffer by_block;
   };
+
+  void run(const std::vector<std::uintptr_t>& table, const Visit& visit, int thread,
+           FunctionRef<void()> between_blocks) const {
+    compiled_.code(table.data(), &visit, scratch_.data() + (thread * compiled_.scratch_bytes));
+    if (thread == 0) {
+      between_blocks();
+    }
+  }
 
   void set(Word word, std::int64_t number) { table_[TableShape::word(word)] = number; }
   void point(std::size_t word, const void* to) {
@@ -142,6 +159,7 @@ private:
   const graph::Layout* layout_;
   TableShape shape_;
   std::vector<std::uintptr_t> table_;
+  std::vector<std::uintptr_t> odd_table_;
   std::vector<Visit> map_visits_;
   std::int64_t blocks_ = 0;
   std::vector<FoldedResult> folded_;
@@ -186,6 +204,8 @@ private:
 class LlvmExecutor final : public runtime::Executor {
 public:
   std::string_view name() const override { return "cpu-llvm-jit"; }
+
+  bool takes_turns() const override { return true; }
 
   ir::Program transform(ir::Program program) const override {
     return passes::optimize(std::move(program));
