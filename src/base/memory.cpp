@@ -16,9 +16,6 @@ std::uint64_t machine_memory() {
 }
 
 std::int64_t cache_bytes_for(int threads) {
-  if (getenv("XCACHE")) {
-    return atoll(getenv("XCACHE")) << 20;
-  }
   // sysconf gives the sum of a socket's caches, of which a core reaches only one.
   static const std::int64_t each_core = [] {
     const std::string folder = "/sys/devices/system/cpu/cpu0/cache/index3/";
@@ -31,7 +28,7 @@ std::int64_t cache_bytes_for(int threads) {
     }
     return 1024 * kibibytes / std::max(cores, 1);
   }();
-  return each_core * threads;
+  return each_core * threads / 2; // the rest goes to conflicts, and to other programs
 }
 
 void check_memory(std::int64_t bytes, std::string_view what) {

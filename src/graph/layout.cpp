@@ -18,7 +18,7 @@ BlockLimits limits_for(const LayoutRequest& request, std::int64_t edges) {
     return {4096, std::clamp<std::int64_t>(edges / 128, 512, 1 << 16)};
   }
   if (request.banded) {
-    return {1 << 13, std::clamp<std::int64_t>(edges / 64, 1 << 13, 1 << 18)};
+    return {1 << 13, std::clamp<std::int64_t>(edges / 64, 1 << 13, 1 << 16)};
   }
   return {most_slice_block_rows, std::clamp<std::int64_t>(edges / 32, 1 << 13, 1 << 21)};
 }

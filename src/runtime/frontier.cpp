@@ -16,8 +16,8 @@ namespace {
 using passes::FrontierResult;
 using Rows = std::vector<std::uint32_t>;
 
-/// A frontier with more than one in so many of all edges is pulled. Rows that can stop early make
-/// that worth it sooner.
+/// A frontier with more than one in so many of a pull's edges is pulled. Rows that can stop early
+/// make that worth it sooner.
 constexpr std::int64_t pulled_share = 5;
 constexpr std::int64_t pulled_share_with_stops = 16;
 
@@ -62,8 +62,10 @@ public:
       take_best_sources();
     }
     const bool has_list = !is_first_ || is_by_source_ || defers_;
-    const std::int64_t edges = has_list ? frontier_edges() : csr_.edges();
-    if (edges * (is_by_source_ ? pulled_share_with_stops : pulled_share) <= csr_.edges()) {
+    const std::int64_t share = is_by_source_ ? pulled_share_with_stops : pulled_share;
+    const std::int64_t edges = has_list ? frontier_edges(csr_.edges() / share) : csr_.edges();
+    const bool is_tiny = edges * share <= std::min(2 * csr_.rows(), csr_.edges());
+    if (is_tiny || edges * share <= pulled_edges(best)) {
       push(edges);
       place_.statistics.frontier_edges += edges;
     } else {
@@ -231,9 +233,23 @@ private:
     return best;
   }
 
-  std::int64_t frontier_edges() const {
+  /// About how many edges a pull would have to consider, with two more for each row.
+  std::int64_t pulled_edges(T best) const {
+    constexpr std::int64_t samples = 128;
+    std::int64_t open = 0;
+    for (std::int64_t index = 0; index < samples; ++index) {
+      open += !is_by_source_ || beats(best, next_[csr_.row_of(index * csr_.edges() / samples)]);
+    }
+    return std::min(csr_.edges(), (2 * csr_.rows()) + (open * csr_.edges() / samples));
+  }
+
+  /// It stops counting beyond `enough`.
+  std::int64_t frontier_edges(std::int64_t enough) const {
     std::int64_t edges = 0;
     for (const std::uint32_t source : frontier_) {
+      if (edges > enough) {
+        break;
+      }
       const auto [csr, row] = edges_of(source);
       __builtin_prefetch(csr.sources.data() + csr.row_starts[row]);
       edges += csr.degree(row);
