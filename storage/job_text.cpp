@@ -50,6 +50,20 @@ Tensors tensors_in(const Json& all) {
   return tensors;
 }
 
+/// Undoes what a checkout or an editor does to the start of a text, and to the ends of its lines.
+std::string as_written(std::string_view text) {
+  text.remove_prefix(text.starts_with("\xef\xbb\xbf") ? 3 : 0);
+  std::string lines;
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    if (const std::size_t last = line.find_last_not_of(" \t"); last != std::string_view::npos) {
+      lines.append(line.substr(0, last + 1)).push_back('\n');
+    }
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+  }
+  return lines;
+}
+
 } // namespace
 
 std::string sealed_job(std::string_view body) {
@@ -64,9 +78,7 @@ std::string print_job(const JobText& job) {
 }
 
 JobText parse_job(std::string text) {
-  // It is text, so a checkout or an editor may have changed these.
-  std::erase(text, '\r');
-  text.erase(0, text.starts_with("\xef\xbb\xbf") ? 3 : 0);
+  text = as_written(text);
   if (!text.starts_with(mark)) {
     reject("it is not a job file, as tg.export writes them");
   }

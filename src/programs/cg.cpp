@@ -27,8 +27,13 @@ Program cg(const CgOptions& options) {
   const Value weight =
       options.weighted ? cast(builder.input("weight", graph.edges, DType::float64), dtype) : one;
   const auto entry = [&] { return options.weighted ? at_edge(weight) : one; };
-  const Value b =
+  const Value given =
       options.from_ones ? apply(graph, entry, sum) : builder.input("b", graph.sources, dtype);
+  const Value largest = all_reduce(reduce_rows(abs(given), Fold::max), Fold::max);
+  require(largest < std::numeric_limits<double>::infinity(), ErrorKind::input,
+          "cg needs a finite right-hand side, but this one has {}", {largest});
+  const Value unit = where(largest > 0, largest, 1); // in which no square overflows or vanishes
+  const Value b = given / unit;
 
   Value scale = one;
   if (options.jacobi) {
@@ -42,8 +47,6 @@ Program cg(const CgOptions& options) {
     scale = 1 / diagonal;
   }
   const Values totals = all_reduce({dot(b, b * scale), dot(b, b)});
-  require(totals[1] < std::numeric_limits<double>::infinity(), ErrorKind::input,
-          "cg needs a finite right-hand side, but its squares sum to {}", {totals[1]});
   const Value enough = tolerance * tolerance * totals[1];
 
   const auto step = [&](const Values& now) {
@@ -70,8 +73,9 @@ Program cg(const CgOptions& options) {
           "cg did not converge: the relative residual is {} after {} steps, and the tolerance is "
           "{}; allow more steps, or check that the matrix is symmetric",
           {relative, last.iterations, tolerance});
-  return builder.finish(
-      {{"x", last.state[solution]}, {"iterations", last.iterations}, {"residual", relative}});
+  return builder.finish({{"x", last.state[solution] * unit},
+                         {"iterations", last.iterations},
+                         {"residual", relative}});
 }
 
 } // namespace tiga::programs

@@ -55,6 +55,17 @@ def test_it_resumes_on_other_ranks_and_partitions(tiga, command):
         )
 
 
+def test_a_wavefront_stops_for_a_checkpoint(tiga):
+    """The state is larger than most caches."""
+    command = "propagate", "grid:100x6000x1", "--steps", 9, "--features", 4, *SAVED
+    tiga(*command, "--checkpoint-every", 5, "--output", "whole.h5")
+    assert step_of(tiga) == 5
+    tiga(*command, "--resume", "--output", "resumed.h5", ranks=2)
+    with h5py.File(tiga.folder / "whole.h5") as one, h5py.File(tiga.folder / "resumed.h5") as other:
+        assert one["x"][300_050, 0] == 9**9
+        np.testing.assert_array_equal(one["x"], other["x"])
+
+
 def test_a_gpu_resumes(tiga, gpu):
     command = "pagerank", "rmat:8", "--iterations", 9, "--device", "cuda"
     expected = tiga.result(*command, *SAVED, "--checkpoint-every", 5)[1]

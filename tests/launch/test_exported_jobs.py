@@ -138,7 +138,7 @@ def test_wrong_runs(tiga):
         ([tiga.write("new", text.replace("version 1", "version 2")), "g.txt"], "later version"),
     ]:
         assert cause in tiga.error("run", *arguments)
-    tiga.write("windows", "\ufeff" + text.replace("\n", "\r\n"))
+    tiga.write("windows", "\ufeff" + text.replace("\n", " \r\n\r\n").rstrip())
     np.testing.assert_equal(
         *(tiga.result("run", job, "g.txt", *heat) for job in ("job", "windows"))
     )

@@ -47,3 +47,9 @@ def test_cg_and_its_errors(compiled):
         algorithms.sssp(graph, 0, matrix.data)
     with pytest.raises(ValueError, match="source is 40"):
         algorithms.bfs(graph, 40)
+
+
+@pytest.mark.parametrize("size", [0.0, 1e-170, 1e170])
+def test_cg_takes_a_right_hand_side_of_any_size(size):
+    graph, diagonal = tg.Graph.regular(3, 1), np.array([1.0, 2.0, 4.0])
+    np.testing.assert_allclose(tg.algorithms.cg(graph, diagonal, np.full(3, size)), size / diagonal)
