@@ -14,6 +14,7 @@ python.extension_module(
     'bindings/graphs.cpp',
     'bindings/jobs.cpp',
     'bindings/module.cpp',
+    'bindings/pairs.cpp',
     'bindings/programs.cpp',
     'bindings/shares.cpp',
     'bindings/storage.cpp',
@@ -30,6 +31,6 @@ python.extension_module(
 install_subdir(
   'tiga',
   install_dir: python.get_install_dir(),
-  exclude_directories: ['__pycache__', 'distributed/__pycache__', 'interop/__pycache__', 'native/__pycache__', 'staging/__pycache__', 'tracing/__pycache__'],
+  exclude_directories: ['__pycache__', 'distributed/__pycache__', 'geometry/__pycache__', 'interop/__pycache__', 'native/__pycache__', 'staging/__pycache__', 'tracing/__pycache__'],
   install_tag: 'python-runtime',
 )

@@ -93,6 +93,7 @@ void bind_arrays(py::module_& module);
 void bind_devices(py::module_& module);
 void bind_programs(py::module_& module);
 void bind_graphs(py::module_& module);
+void bind_pairs(py::module_& module);
 void bind_jobs(py::module_& module);
 void bind_shares(py::module_& module);
 void bind_storage(py::module_& module);

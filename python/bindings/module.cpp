@@ -72,6 +72,7 @@ PYBIND11_MODULE(_core, module) {
   bind_programs(module);
   bind_jobs(module);
   bind_graphs(module);
+  bind_pairs(module);
   bind_shares(module);
   bind_storage(module);
 }

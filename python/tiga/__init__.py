@@ -7,7 +7,7 @@ from tiga import _core
 from tiga.native.tensor import Tensor
 
 # isort: split
-from tiga import algorithms, autograd, compiler, control, distributed, interop, math, runtime
+from tiga import algorithms, autograd, compiler, control, distributed, interop, math, nn, runtime
 from tiga._eager import EagerFallbackWarning
 from tiga._execution import ExecutionScope, execution
 from tiga.control import repeat, while_loop
@@ -39,6 +39,7 @@ from tiga.dtypes import (
     int64,
 )
 from tiga.dtypes import bool_ as bool
+from tiga.geometry.radius import RadiusGraph
 from tiga.graph import Graph, GraphSchema
 from tiga.inspection import AnalysisFinding, CompiledVariant, Kernel, MachineSchedule
 from tiga.message_passing import MessagePassing
@@ -96,6 +97,7 @@ __all__ = [
     "OnlineSoftmaxReducer",
     "ProductReducer",
     "ProgramValue",
+    "RadiusGraph",
     "Reducer",
     "ReducerCall",
     "SumReducer",
@@ -131,6 +133,7 @@ __all__ = [
     "max",
     "mean",
     "min",
+    "nn",
     "ones_like",
     "online_softmax",
     "prod",

@@ -11,10 +11,8 @@ from typing import Any
 
 from tiga._families import Family, family_of
 from tiga._function import SPACES
-from tiga.graph import ROLES, Graph
+from tiga.graph import ROLES, Graph, Roles
 from tiga.tracing.traced import FIELD_READS, Trace, Traced, unpacked
-
-Roles = tuple[Mapping[str, Any], Mapping[str, Any], Mapping[str, Any]]
 
 _MOST_BINDINGS = 256  # each size of graph makes one
 _NO_FIELDS: Mapping[str, Any] = {}
@@ -41,6 +39,11 @@ class Fields:
     __getitem__ = __getattr__
 
 
+def makers_of(fields: Fields) -> Mapping[str, Callable[[], Any]]:
+    makers: Mapping[str, Callable[[], Any]] = fields.__dict__["__of"][1]
+    return makers
+
+
 @dataclass(frozen=True)
 class Binding:
     """Symbolic fields, which serve any call whose fields have the same names, dtypes and shapes."""
@@ -55,8 +58,9 @@ def bound(graph: Graph, src: Any, dst: Any, edge: Any, ndata: Any) -> Iterator[t
     """One call: the graph of this rank's rows, and its fields."""
     if not isinstance(graph, Graph):
         raise TypeError(f"graph must be a tg.Graph, but is of type {type(graph).__name__}")
+    graph = graph._now()
     with graph._own_rows() as rows:
-        yield rows, roles_of(graph, src, dst, edge, ndata)
+        yield rows, graph._with_own_fields(roles_of(graph, src, dst, edge, ndata))
 
 
 def roles_of(graph: Graph, src: Any, dst: Any, edge: Any, ndata: Any) -> Roles:
@@ -164,16 +168,24 @@ def _keywords(function: Callable[..., Any], positional: int) -> frozenset[str] |
     )
 
 
-def split_parameters(
-    edge: Callable[..., Any], node: Callable[..., Any], params: dict[str, Any]
+def split_keywords(
+    methods: Mapping[str, tuple[Callable[..., Any], int]], params: dict[str, Any]
 ) -> list[dict[str, Any]]:
-    """The keywords for `edge`, and those for `node`."""
+    """Those for each method, which comes with the number of its positional arguments."""
     split = []
-    for method, positional in ((edge, 3), (node, 2)):
+    for method, positional in methods.values():
         function = getattr(method, "__func__", method)
         names = _keywords(function, positional + (function is not method))
         split.append({key: value for key, value in params.items() if names is None or key in names})
     for key in params:
-        if key not in split[0] and key not in split[1]:
-            raise TypeError(f"neither edge() nor node() has a parameter {key!r}")
+        if not any(key in taken for taken in split):
+            listed = " nor ".join(f"{name}()" for name in methods)
+            subject = f"neither {listed}" if len(methods) > 1 else "no method"
+            raise TypeError(f"{subject} has a parameter {key!r}")
     return split
+
+
+def split_parameters(
+    edge: Callable[..., Any], node: Callable[..., Any], params: dict[str, Any]
+) -> list[dict[str, Any]]:
+    return split_keywords({"edge": (edge, 3), "node": (node, 2)}, params)

@@ -12,11 +12,11 @@ from collections.abc import Callable
 from typing import Any
 
 from tiga import _trees
-from tiga._binding import Fields, Roles
+from tiga._binding import Fields
 from tiga._families import Family, find_family
 from tiga._function import policy
 from tiga.distributed._shares import Share
-from tiga.graph import ROLES, Graph
+from tiga.graph import ROLES, Graph, Roles
 from tiga.inspection import AnalysisFinding, History
 from tiga.native.tensor import NATIVE, Tensor
 from tiga.reducers import Reducer, ReducerCall
@@ -130,7 +130,9 @@ def messages(
     """What `edge` returns, with a row for each edge in the order of the edge fields."""
     ends = [*(rows.family.wrap(end.to(graph.device.gpu)) for end in graph._core.endpoints()), None]
     return edge(
-        *(_fields(rows, at, roles, ends[at], graph._share) for at in range(3)),
+        *graph._for_edge_function(
+            *(_fields(rows, at, roles, ends[at], graph._share) for at in range(3))
+        ),
         **_parameters(rows, params),
     )
 

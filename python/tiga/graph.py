@@ -6,7 +6,7 @@ import contextlib
 import os
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -22,6 +22,7 @@ from tiga.dtypes import Device, DType
 from tiga.native.tensor import Tensor, from_array
 
 ROLES = "src", "dst", "edge"
+Roles = tuple[Mapping[str, Any], Mapping[str, Any], Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -183,6 +184,36 @@ class Graph:
         return storage.offloaded(cls(core, device=dtypes.chosen(device)))
 
     @classmethod
+    def radius(
+        cls,
+        positions: Any,
+        cutoff: Any,
+        *,
+        exclude_self: bool | None = True,
+        fields: Mapping[str, Any] | None = None,
+        metric: Callable[..., Any] | None = None,
+        select: Callable[..., Any] | None = None,
+        periodic: Any = None,
+    ) -> Graph:
+        """Each point reads all that are at most `cutoff` away, as they lie at each call.
+
+        An edge has the fields `displacement`, from its destination to its source, and `distance`.
+        `periodic` has a box's lengths or a cell's vectors as rows, and every image counts.
+        """
+        from tiga.geometry.radius import WithinRadius
+
+        return WithinRadius(positions, cutoff, exclude_self, fields, metric, select, periodic)
+
+    @classmethod
+    def knn(
+        cls, positions: Any, k: int, *, candidates: Any = None, exclude_self: bool | None = None
+    ) -> Graph:
+        """Each point reads its `k` nearest `candidates`, or other points. See `radius`."""
+        from tiga.geometry.nearest import NearestGraph
+
+        return NearestGraph(positions, k, candidates, exclude_self)
+
+    @classmethod
     def cat(cls, graphs: Sequence[Graph]) -> Graph:
         """The graphs one after another, with their ids offset and their edge fields joined."""
         if not isinstance(graphs, list | tuple) or not all(isinstance(g, Graph) for g in graphs):
@@ -242,6 +273,18 @@ class Graph:
         return Graph(
             core, self._index_dtype, self._family, self._order_is_open, device or self.device
         )
+
+    def _now(self) -> Graph:
+        """The graph that a call runs on."""
+        return self
+
+    def _with_own_fields(self, roles: Roles) -> Roles:
+        """A call's fields, with any that `_for_edge_function` needs."""
+        return roles
+
+    def _for_edge_function(self, *fields: Any) -> tuple[Any, ...]:
+        """What `edge` is given for the fields of the three roles."""
+        return fields
 
     def _weights(self) -> Any:
         return self._labels[2]

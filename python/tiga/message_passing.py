@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from tiga import _eager, _trees, reducers
-from tiga._binding import Bindings, Roles, bound, checked_family, roles_of, split_parameters
+from tiga._binding import Bindings, bound, checked_family, roles_of, split_parameters
 from tiga._context import context
 from tiga._execution import refuse_prepare
 from tiga._families import Family, find_family
 from tiga._function import Site
-from tiga.graph import Graph
+from tiga.graph import Graph, Roles
 from tiga.inspection import History, Kernel
 from tiga.interop._dynamo import graph_break
 from tiga.native.tensor import NATIVE, adopted
@@ -138,8 +139,11 @@ class MessagePassing(Kernel):
         """This call, to be made many times, with the layout that is fastest for that.
 
         Edge fields are copied, and numbers and attributes are read, now. Node fields and tensor
-        parameters are read in each call, and get their gradients.
+        parameters are read in each call, and get their gradients. On a radius or kNN graph,
+        whose edges change, it is a plain call.
         """
+        if isinstance(graph, Graph) and graph.schema.lifecycle == "dynamic":
+            return functools.partial(_call, self, graph, src, dst, edge, ndata, params)
         with bound(graph, src, dst, edge, ndata) as (rows, roles):
             return self._prepare(rows, roles, params)
 
@@ -189,7 +193,7 @@ def _trace(
     # Torch's functions mean the same on the tensors that a capture has made of Torch's.
     with Trace(family_behind(values) if context.is_capturing else family, bindings.leaves, values):
         try:
-            sent = kernel.edge(*binding.of_edge, **of_edge)
+            sent = kernel.edge(*graph._for_edge_function(*binding.of_edge), **of_edge)
             if type(sent) is not Traced:
                 _eager.refuse_whole_messages(sent, graph.num_edges)
             aggregate = reducer._reduced(sent)

@@ -143,6 +143,8 @@ def save(
         return
     if not isinstance(value, Graph):
         raise TypeError(f"save takes a tg.Graph or a tg.Tensor, not a {type(value).__name__}")
+    if value.schema.lifecycle != "static":
+        raise TypeError("a radius or kNN graph has no fixed edges to save; save its positions")
     if overwrite:
         raise ValueError("a store is never overwritten")
     if isinstance(value, PagedGraph):

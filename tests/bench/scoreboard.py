@@ -27,7 +27,7 @@ from solver_row import solver
 FLOORS = {"sweep-skewed": 3, "sweep-mesh": 1.2, "job": 2, "features": 1.5, "fused": 8, "small": 1}
 FLOORS |= {"halo": 1, "halo-as-messages": 1, "halo-raw": 0.85, "overlap": 1.5, "ranks": 0.85}
 FLOORS |= {"solver": 1.2, "frontier": 1, "frontier-sssp-roads": 0.3}
-FLOORS |= {"paged": 0.8, "gpu-sum": 1.2, "gpu-fused": 4}
+FLOORS |= {"paged": 0.8, "particles": 3, "gpu-sum": 1.2, "gpu-fused": 4}
 LEAST = {
     "paged": 0.8,
     "small": 0.5,
@@ -213,6 +213,8 @@ def main():
             notes += solver(board)
         if row == "frontier":
             notes += importlib.import_module("frontier_row").frontier(board)
+        if row == "particles":
+            notes += importlib.import_module("particles_row").particles(board)
         if row == "loop-gradient":
             notes += board.loop_gradient()
         if row == "memory":

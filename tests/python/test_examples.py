@@ -45,6 +45,18 @@ def test_export_diffusion(example, tiga, monkeypatch):
     assert heat == pytest.approx(7**3 / 27)  # the mean degree
 
 
+def test_lennard_jones_conserves_energy(example):
+    first, *_, last = (
+        [float(x) for x in re.findall(r"-?\d+\.\d", line)] for line in example("lennard_jones.py")
+    )
+    assert last[0] < 0.7 * first[0]  # a crystal shares its kinetic energy with its springs
+    assert last[1] == pytest.approx(first[1], rel=2e-3)
+
+
+def test_point_cloud(example):
+    assert float(example("point_cloud.py")[-1].split()[-1]) > 0.98
+
+
 def test_custom_reducer(example):
     values, gradient = (
         [float(x) for x in line[1:-1].split(",")] for line in example("custom_reducer.py")
@@ -84,7 +96,14 @@ def test_gcn_on_cora_follows_torch_sparse(data):
         "README.md",
         *(
             f"docs/{name}.md"
-            for name in ("first-program", "programming-model", "ir", "distributed", "loops")
+            for name in (
+                "first-program",
+                "programming-model",
+                "ir",
+                "distributed",
+                "loops",
+                "points",
+            )
         ),
     ],
 )

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 
 from tiga import _trees
-from tiga._binding import Roles, bound, checked_family
+from tiga._binding import bound, checked_family
 from tiga._families import find_family
 from tiga._function import Function, Site
-from tiga.graph import ROLES, Graph
+from tiga.graph import ROLES, Graph, Roles
 from tiga.interop._torch_family import TORCH, computed
 from tiga.message_passing import MessagePassing, trace_whole
 from tiga.native.tensor import output_type
@@ -126,5 +126,7 @@ def register_message_passing(
     **params: Any,
 ) -> RegisteredMessagePassing:
     """The fields are examples: the operator takes others with their names, dtypes and shapes."""
+    if isinstance(graph, Graph) and graph.schema.lifecycle != "static":
+        raise TypeError("an operator has a fixed graph, which a radius or kNN graph is not")
     with bound(graph, src, dst, edge, None) as (rows, roles):
         return RegisteredMessagePassing(kernel, rows, roles, name, params)

@@ -1,0 +1,1 @@
+"""Graphs that follow from the positions of points."""
