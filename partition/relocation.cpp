@@ -4,7 +4,9 @@
 
 #include "base/fail.hpp"
 #include "base/hash.hpp"
+#include "base/memory.hpp"
 #include "base/parallel.hpp"
+#include "graph/patterns.hpp"
 
 namespace tiga::partition {
 namespace {
@@ -21,13 +23,13 @@ struct Selection {
     }
   }
 
-  /// Calls `visit(new position, old position)` for each edge.
+  /// Calls `visit(new position, old position, old row)` for each edge.
   template <class Visit> void each_edge(Visit visit) const {
     parallel_ranges(rows.size(), light_grain / 16, [&](std::int64_t begin, std::int64_t end) {
       for (std::int64_t row = begin; row < end; ++row) {
         const std::int64_t shift = csr.row_starts[rows[row]] - starts[row];
         for (std::int64_t edge = starts[row]; edge < starts[row + 1]; ++edge) {
-          visit(edge, edge + shift);
+          visit(edge, edge + shift, rows[row]);
         }
       }
     });
@@ -35,8 +37,8 @@ struct Selection {
 
   IndexArray sources_as(const Array<std::int64_t>& entities, const Ownership& ownership) const {
     IndexArray renamed(starts.back(), ownership.total());
-    each_edge([&](std::int64_t edge, std::int64_t old) {
-      renamed.set(edge, entities[csr.sources[old]]);
+    each_edge([&](std::int64_t edge, std::int64_t old, std::int64_t row) {
+      renamed.set(edge, entities[csr.source(row, old)]);
     });
     return renamed;
   }
@@ -65,6 +67,41 @@ void require_same_in_team(comm::Communicator& comm, const std::vector<int>& team
       }
     }
   });
+}
+
+/// link_sources for some rows of a stencil, which keep having patterns.
+void link_patterns(comm::Communicator& comm, LocalGraph& local, const Selection& own,
+                   const Array<std::int64_t>& entities) {
+  const graph::Csr& whole = own.csr;
+  const auto for_each_source = [&](std::int64_t row, auto visit) {
+    for (const std::int32_t offset : pattern_of(whole, row)) {
+      visit(whole.patterns->rows[row].base + offset);
+    }
+  };
+  constexpr std::int32_t unread = -1;
+  const Array<std::int32_t> numbers(whole.owned_sources, unread);
+  std::vector<std::int64_t> read;
+  for (std::int64_t row = 0; row < own.rows.size(); ++row) {
+    for_each_source(own.rows[row], [&](std::int32_t source) {
+      if (numbers[source] == unread) {
+        numbers[source] = static_cast<std::int32_t>(read.size());
+        read.push_back(entities[source]);
+      }
+    });
+  }
+  link_sources(comm, local, IndexArray(Array<std::int64_t>::copy_of(read)));
+
+  graph::PatternWriter writer(own.rows.size());
+  std::vector<std::int32_t> offsets;
+  for (std::int64_t row = 0; row < own.rows.size(); ++row) {
+    offsets.clear();
+    for_each_source(own.rows[row], [&](std::int32_t source) {
+      offsets.push_back(static_cast<std::int32_t>(local.csr.sources[numbers[source]] - row));
+    });
+    writer.add_run(1, row, offsets);
+  }
+  local.csr = std::move(writer).finish(local.csr.owned_sources, local.csr.ghost_sources);
+  local.total_edges = comm::all_reduce(comm, local.csr.edges(), Fold::sum);
 }
 
 } // namespace
@@ -97,9 +134,8 @@ LocalGraph relocate(comm::Communicator& comm, LocalGraph graph, const Parts& own
   const comm::Route route(comm, edges_for);
   if (graph.weights) {
     const Array<double> weights(graph.csr.edges());
-    leaving.each_edge([&, old_weights = std::exchange(*graph.weights, {})](auto edge, auto old) {
-      weights[edge] = old_weights[old];
-    });
+    leaving.each_edge([&, old_weights = std::exchange(*graph.weights, {})](
+                          auto edge, auto old, auto) { weights[edge] = old_weights[old]; });
     moved.weights = route.deliver(weights);
   }
   IndexArray sources = leaving.sources_as(entities, ownership);
@@ -111,8 +147,10 @@ LocalGraph relocate(comm::Communicator& comm, LocalGraph graph, const Parts& own
 
 Share take_share(comm::Communicator& comm, const graph::Csr& whole, const Parts& parts,
                  const std::vector<int>& team) {
+  const graph::Patterns patterns = whole.patterns ? *whole.patterns : graph::Patterns();
   require_same_in_team(comm, team,
                        {whole.row_starts.buffer(), whole.sources.buffer(), whole.edge_ids.buffer(),
+                        patterns.rows.buffer(), patterns.offsets.buffer(),
                         parts.destinations.buffer(), parts.sources.buffer(),
                         Array<int>::copy_of(team).buffer()});
   const auto part = static_cast<int>(std::ranges::find(team, comm.rank()) - team.begin());
@@ -131,11 +169,23 @@ Share take_share(comm::Communicator& comm, const graph::Csr& whole, const Parts&
 
   const Selection own(whole, IndexArray(local.destinations.ids()));
   local.csr.row_starts = own.starts;
-  link_sources(comm, local, own.sources_as(entities, local.sources.ownership()));
-  share.edge_rows = Array<std::int64_t>(local.csr.edges());
-  own.each_edge([&](std::int64_t edge, std::int64_t old) {
-    share.edge_rows[edge] = whole.edge_ids.empty() ? old : whole.edge_ids[old];
-  });
+  const bool is_stencil = whole.patterns && patterns.ranges == 0 && !whole.moves_edges();
+  if (comm::all_reduce<std::int32_t>(comm, is_stencil, Fold::min) != 0) {
+    link_patterns(comm, local, own, entities);
+  } else {
+    comm::agree(comm, [&] {
+      check_memory(std::min(own.starts.back(), std::int64_t{1} << 58) * 8, "a rank's edges");
+    });
+    link_sources(comm, local, own.sources_as(entities, local.sources.ownership()));
+  }
+  share.edge_rows = [whole, rows = own.rows] {
+    const Selection again(whole, rows);
+    IndexArray found(again.starts.back(), whole.edges());
+    again.each_edge([&](std::int64_t edge, std::int64_t old, std::int64_t row) {
+      found.set(edge, whole.field_row(row, old));
+    });
+    return found;
+  };
   return share;
 }
 

@@ -2,6 +2,8 @@
 
 // Graphs whose ranks own any vertices, and not ranges of them.
 
+#include <functional>
+
 #include "partition/local_graph.hpp"
 
 namespace tiga::partition {
@@ -12,7 +14,8 @@ LocalGraph relocate(comm::Communicator& comm, LocalGraph graph, const Parts& own
 /// A rank's part of a graph that it also has whole.
 struct Share {
   LocalGraph local;
-  Array<std::int64_t> edge_rows; ///< For each of its edges, the row in the whole graph's fields.
+  /// For each of its edges, the row in the whole graph's fields.
+  std::function<IndexArray()> edge_rows;
 };
 
 /// Collective. `team` has the rank that gets each part, and its ranks must pass the same. A job may

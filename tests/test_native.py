@@ -21,7 +21,7 @@ def test_code_for_narrower_vectors(level, full):
         if "avx2" not in processor.read():
             pytest.skip("the processor cannot run both levels")
     chosen = {"TIGA_TARGET_CPU": level, "TIGA_TEST_PROGRAMS": "80" if full else "16"}
-    cases = "--test-case=random programs*,the math*"
+    cases = "--test-case=random programs agree*,the math*"
     done = run([BUILD / "tests" / "unit_test", cases], env=os.environ | chosen)
     assert re.search(r"test cases: +2 \| +2 passed", done.stdout), done.stdout
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "tiga/value.hpp"
 
@@ -31,6 +32,9 @@ struct Reducer {
   /// It is derived for a `combine` that adds, or takes the minimum or maximum of, each part. Other
   /// reducers without it are differentiated by scans, which store two states an edge.
   std::function<Values(const Values& last, const Values& lifted)> share = {};
+  /// For a state that starts with its top score, as online_softmax's does. Over a dense relation, a
+  /// tile of edges is skipped if in each row all weigh less than this ratio of the best so far.
+  std::optional<double> prunes = {};
 
   /// This reducer as a left fold in edge order.
   Reducer deterministic() const;

@@ -1,7 +1,10 @@
 // The classes Graph and Executable.
 
 #include <numeric>
+#include <ranges>
 
+#include "graph/implicit.hpp"
+#include "graph/patterns.hpp"
 #include "graph/whole.hpp"
 #include "python/bindings/bindings.hpp"
 #include "python/bindings/dlpack.hpp"
@@ -14,6 +17,10 @@ using Count = std::optional<std::int64_t>;
 
 const Csr& csr_of(const Graph& graph) {
   return local_part(graph).csr;
+}
+
+Csr listed_csr_of(const Graph& graph) {
+  return result_in_runtime([&](Runtime&) { return listed(csr_of(graph)); });
 }
 
 Graph made_of(FunctionRef<Csr()> make) {
@@ -39,7 +46,7 @@ Strided positions(std::int64_t count) {
 }
 
 Strided edge_ids(const Graph& graph) {
-  const Array<std::uint32_t> ids = csr_of(graph).edge_ids;
+  const Array<std::uint32_t> ids = listed_csr_of(graph).edge_ids;
   return ids.empty() ? positions(graph.owned_edges()) : copied(ids);
 }
 
@@ -68,10 +75,13 @@ std::optional<std::vector<py::bytes>> names_of(const Graph& graph) {
 /// How many rows read a ghost.
 std::int64_t boundary_rows(const Graph& graph) {
   const Csr& csr = csr_of(graph);
-  const auto is_ghost = [&](std::uint32_t source) { return source >= csr.owned_sources; };
   std::int64_t count = 0;
   for (std::int64_t row = 0; row < csr.rows(); ++row) {
-    count += std::ranges::any_of(csr.sources_of(row), is_ghost) ? 1 : 0;
+    const auto reads_ghost = [&](std::int64_t edge) {
+      return csr.source(row, edge) >= csr.owned_sources;
+    };
+    const auto edges = std::views::iota(csr.row_starts[row], csr.row_starts[row + 1]);
+    count += std::ranges::any_of(edges, reads_ghost) ? 1 : 0;
   }
   return count;
 }
@@ -178,6 +188,19 @@ void bind_graph(py::module_& module) {
                   [](std::int64_t nodes, std::int64_t degree) {
                     return made_of([&] { return graph::regular(nodes, degree); });
                   })
+      .def_static("dense",
+                  [](std::int64_t sources, std::int64_t destinations) {
+                    return made_of([&] { return graph::dense(sources, destinations); });
+                  })
+      .def_static("sequences",
+                  [](const Strided& bounds, bool causal) {
+                    return made_of(
+                        [&] { return graph::sequences(bounds.tensor().to({}), causal); });
+                  })
+      .def_static("stencil",
+                  [](const Shape& extents, const std::vector<Shape>& offsets, bool periodic) {
+                    return made_of([&] { return graph::stencil(extents, offsets, periodic); });
+                  })
       .def_static("cat",
                   [](const std::vector<Graph>& graphs) {
                     std::vector<Csr> blocks(graphs.size());
@@ -205,11 +228,16 @@ void bind_graph(py::module_& module) {
              return std::tuple(graph.sources(), graph.vertices(), graph.edges());
            })
       .def("boundary_rows", boundary_rows)
-      .def("moves_edges", [](const Graph& graph) { return !csr_of(graph).edge_ids.empty(); })
+      .def("moves_edges", [](const Graph& graph) { return csr_of(graph).moves_edges(); })
+      .def("ranges",
+           [](const Graph& graph) {
+             const auto& patterns = csr_of(graph).patterns;
+             return patterns ? Count(patterns->ranges) : std::nullopt;
+           })
       .def("csr",
            [](const Graph& graph, const std::string& dtype) {
              return std::pair(copied(csr_of(graph).row_starts, to_dtype(dtype)),
-                              copied(csr_of(graph).sources, to_dtype(dtype)));
+                              copied(listed_csr_of(graph).sources, to_dtype(dtype)));
            })
       .def("endpoints",
            [](const Graph& graph) {

@@ -81,9 +81,11 @@ ValueId record(Recorder& recorder, const std::string& name, const ValueIds& oper
 }
 
 ValueIds record_apply(Recorder& recorder, ValueId relation, const Body& edge,
-                      const ReducerGiven& given, const std::string& order, const Line& line) {
+                      const ReducerGiven& given, const std::string& order,
+                      std::optional<double> prunes, const Line& line) {
   Reducer reducer = to_reducer(recorder, given);
   reducer.order = ir::Attributes{{{"order", order}}}.order();
+  reducer.prunes = prunes;
   const auto send = [&] { return EdgeResults{checked(recorder, edge({}))}; };
   return at_line(recorder, line, [&] {
     return apply(ir::relation_of(checked(recorder, relation)), send, reducer).of_rows;

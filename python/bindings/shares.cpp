@@ -2,9 +2,12 @@
 
 #include <numeric>
 
+#include <pybind11/functional.h>
+
 #include "base/rows.hpp"
 #include "device/memory.hpp"
 #include "device/rows.hpp"
+#include "graph/patterns.hpp"
 #include "partition/partitioner.hpp"
 #include "partition/relocation.hpp"
 #include "python/bindings/bindings.hpp"
@@ -135,7 +138,11 @@ std::pair<Strided, Strided> choose_parts(const Graph& whole, const std::string& 
                                                {"edges", Partition::edges},
                                                {"locality", Partition::locality}};
   const partition::Parts owners = result_in_runtime([&](Runtime& runtime) {
-    return partition::assign_parts(runtime.state()->comm, local_part(whole), known.at(how), parts);
+    partition::LocalGraph local = local_part(whole);
+    if (known.at(how) == Partition::locality) {
+      local.csr = graph::listed(local.csr);
+    }
+    return partition::assign_parts(runtime.state()->comm, local, known.at(how), parts);
   });
   return {view_of(owners.destinations), view_of(owners.sources)};
 }
@@ -157,8 +164,11 @@ Strided checked_parts(const Strided& given, std::int64_t parts) {
   }));
 }
 
-std::pair<Graph, Selection> take_share(Job& job, const Graph& whole, const Strided& of_rows,
-                                       const Strided& of_sources, const std::vector<int>& team) {
+/// Also gives what finds the share's edges among the whole graph's.
+std::pair<Graph, std::function<Selection()>> take_share(Job& job, const Graph& whole,
+                                                        const Strided& of_rows,
+                                                        const Strided& of_sources,
+                                                        const std::vector<int>& team) {
   return job.result_of([&](Runtime& runtime) {
     return runtime.state()->collective([&] {
       const partition::Parts parts{Array<std::int32_t>(of_rows.tensor().buffer()),
@@ -166,7 +176,10 @@ std::pair<Graph, Selection> take_share(Job& job, const Graph& whole, const Strid
       auto [local, edge_rows] =
           partition::take_share(runtime.state()->comm, local_part(whole).csr, parts, team);
       return std::pair(api::graph_of(runtime.state(), std::move(local), {"arrays"}),
-                       Selection{IndexArray(edge_rows), whole.edges()});
+                       std::function([find = edge_rows, total = whole.edges()] {
+                         return Selection{result_in_runtime([&](Runtime&) { return find(); }),
+                                          total};
+                       }));
     });
   });
 }

@@ -4,6 +4,7 @@
 #include "base/names.hpp"
 #include "base/rows.hpp"
 #include "device/memory.hpp"
+#include "graph/patterns.hpp"
 #include "python/bindings/bindings.hpp"
 #include "runtime/page_halo.hpp"
 #include "storage/store/draft.hpp"
@@ -54,7 +55,7 @@ void save_graph(const Graph& graph, const std::string& path, const std::string& 
   }
   Job::local().use([&](Runtime& runtime) {
     Draft draft(path);
-    draft.add_rows_of(local_part(graph).csr, to_dtype(index_dtype));
+    draft.add_rows_of(graph::listed(local_part(graph).csr), to_dtype(index_dtype));
     draft.store.manifest.order_is_open = order_is_open;
     const storage::VertexNames sorted = table.of_all_ranks(runtime.state()->comm);
     draft.add_ids(Array<std::uint64_t>(ids.tensor().buffer()), names ? &sorted : nullptr);

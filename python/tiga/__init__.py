@@ -7,7 +7,18 @@ from tiga import _core
 from tiga.native.tensor import Tensor
 
 # isort: split
-from tiga import algorithms, autograd, compiler, control, distributed, interop, math, nn, runtime
+from tiga import (
+    algorithms,
+    autograd,
+    compiler,
+    control,
+    distributed,
+    interop,
+    math,
+    nn,
+    runtime,
+    stencil,
+)
 from tiga._eager import EagerFallbackWarning
 from tiga._execution import ExecutionScope, execution
 from tiga.control import repeat, while_loop
@@ -141,6 +152,7 @@ __all__ = [
     "repeat",
     "runtime",
     "save",
+    "stencil",
     "sum",
     "tensor",
     "while_loop",

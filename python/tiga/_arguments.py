@@ -18,6 +18,12 @@ def integer(value: Any, name: str, least: int, below: float = math.inf) -> int:
     return operator.index(value)
 
 
+def flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"{name} must be True or False, but is {value!r}")
+    return value
+
+
 def place_in_job(rank: Any, world_size: Any) -> tuple[int, int]:
     size = integer(world_size, "world_size", 1, 1 << 20)
     return integer(rank, "rank", 0, size), size

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import contextlib
 import os
 import warnings
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from tiga import _core, dtypes
-from tiga._arguments import integer, path_bytes
+from tiga._arguments import flag, integer, path_bytes
 from tiga._execution import pages_for
 from tiga._families import NUMPY, Family, family_of, native_family
 from tiga._function import Site, site_of
@@ -20,6 +21,7 @@ from tiga.distributed.placement import ByDestination, ByOwner, DeviceMesh, Graph
 from tiga.distributed.runtime import active_runtime
 from tiga.dtypes import Device, DType
 from tiga.native.tensor import Tensor, from_array
+from tiga.stencil import Neighborhood, von_neumann
 
 ROLES = "src", "dst", "edge"
 Roles = tuple[Mapping[str, Any], Mapping[str, Any], Mapping[str, Any]]
@@ -53,8 +55,12 @@ def _common_device(one: _core.Array, other: _core.Array) -> Device:
     return devices[0]
 
 
+def _size(value: Any, name: str) -> int:
+    return integer(value, name, 0, 1 << 31)
+
+
 def _count(value: Any, name: str) -> int | None:
-    return None if value is None else integer(value, name, 0, 1 << 31)
+    return None if value is None else _size(value, name)
 
 
 class Graph:
@@ -63,7 +69,7 @@ class Graph:
     Arrays that a graph gives back are native tensors on its device.
     """
 
-    _realization = "materialized_csr"
+    _origin, _realization = "explicit", "materialized_csr"
     _stored: _core.Graph | None = None  # if it has a store's fields
     _placed: Placed | None = None
     _share: Share | None = None  # if this stands for one rank's rows of a placed graph
@@ -81,6 +87,10 @@ class Graph:
             raise TypeError("make a graph with Graph.from_csr, from_coo, read or the like")
         self._core = core
         self._counts = core.counts()
+        if (ranges := core.ranges()) is not None:
+            self._realization = (
+                "implicit_dense" if ranges == self._counts[1] else "implicit_stencil"
+            )
         self.device = device
         self._site = site_of(core, device)
         self._labels = core.labels()  # the ids of the two ends, and any weights
@@ -181,6 +191,73 @@ class Graph:
     def regular(cls, num_nodes: int, degree: int, *, device: Any = "cpu") -> Graph:
         """Destination `i` reads the sources `(i * degree + k) % num_nodes`."""
         core = _core.Graph.regular(_count(num_nodes, "num_nodes"), _count(degree, "degree"))
+        return storage.offloaded(cls(core, device=dtypes.chosen(device)))
+
+    @classmethod
+    def dense(
+        cls,
+        num_src: int,
+        num_dst: int | None = None,
+        *,
+        device: Any = None,
+        index_dtype: Any = dtypes.int64,
+    ) -> Graph:
+        """Every destination reads every source. No edge is stored."""
+        rows = num_src if num_dst is None else num_dst
+        core = _core.Graph.dense(_size(num_src, "num_src"), _size(rows, "num_dst"))
+        return cls._implicit(core, "cartesian", device, index_dtype)
+
+    @classmethod
+    def triangular(
+        cls, num_entities: int, *, device: Any = None, index_dtype: Any = dtypes.int64
+    ) -> Graph:
+        """Destination `i` reads the sources from 0 to `i`. No edge is stored."""
+        bounds = _core.Array.view(array.array("q", [0, _size(num_entities, "num_entities")]))
+        core = _core.Graph.sequences(bounds, True)
+        return cls._implicit(core, "lower_triangular", device, index_dtype)
+
+    @classmethod
+    def _implicit(cls, core: _core.Graph, origin: str, device: Any, index_dtype: Any) -> Graph:
+        if (dtype := dtypes.named(index_dtype)).kind != "int":
+            raise TypeError(f"index_dtype must be int32 or int64, but is {dtype.name}")
+        graph = cls(core, dtype, device=dtypes.chosen(device))
+        graph._origin = origin
+        return graph
+
+    @classmethod
+    def cu_seqlens(cls, cu_seqlens: Any, *, causal: bool = True) -> Graph:
+        """Packed sequences, from where each starts and the last ends. No edge is stored.
+
+        A position reads its own sequence up to itself, or without `causal` all of it.
+        """
+        bounds, dtype = _indices(cu_seqlens, "cu_seqlens")
+        core = _core.Graph.sequences(bounds, flag(causal, "causal"))
+        family = family_of(cu_seqlens, "cu_seqlens")
+        return cls(core, dtype, family, False, dtypes.device_of(bounds.gpu))
+
+    @classmethod
+    def stencil(
+        cls,
+        dims: tuple[int, ...],
+        offsets: Sequence[Sequence[int]] | Neighborhood | None = None,
+        *,
+        periodic: bool = False,
+        device: Any = "cpu",
+    ) -> Graph:
+        """Each cell of a row-major grid reads those at `offsets`, in order. No edge is stored.
+
+        A source outside the grid is left out, or with `periodic` wraps around.
+        """
+        if not isinstance(dims, tuple) or not dims:
+            raise ValueError(f"dims must be a tuple of the grid's extents, but is {dims!r}")
+        extents = [integer(extent, "an extent of the grid", 1, 1 << 31) for extent in dims]
+        offsets = von_neumann() if offsets is None else offsets
+        steps = offsets.offsets(len(dims)) if isinstance(offsets, Neighborhood) else list(offsets)
+        for step in steps:
+            if not hasattr(step, "__len__") or len(step) != len(dims):
+                raise ValueError(f"the offset {step!r} must have a number for each of {dims}")
+        whole = [[integer(x, "an offset", -(1 << 62), 1 << 62) for x in step] for step in steps]
+        core = _core.Graph.stencil(extents, whole, flag(periodic, "periodic"))
         return storage.offloaded(cls(core, device=dtypes.chosen(device)))
 
     @classmethod
@@ -293,6 +370,7 @@ class Graph:
         """The same graph, with its ids and fields."""
         graph = self._like(self._core, device)
         graph._labels, graph._names, graph._stored = self._labels, self._names, self._stored
+        graph._origin = self._origin
         return graph
 
     def _call_site(self, **paging: Any) -> Site:
@@ -362,7 +440,7 @@ class Graph:
         )
         edges = _core.Stretch.of(first_edge, core.counts()[2], graph.num_edges)
         runtime._shares[graph._placed] = Share(
-            runtime, core, graph._counts, range(job.size), edges, device
+            runtime, core, graph._counts, range(job.size), lambda: edges, device
         )
         return graph
 
@@ -430,7 +508,7 @@ class Graph:
     @property
     def schema(self) -> GraphSchema:
         sources, destinations, _ = self._counts
-        kind = "explicit", "static", self._realization
+        kind = self._origin, "static", self._realization
         return GraphSchema(sources, destinations, *kind, self._index_dtype, True)
 
     @property
@@ -438,7 +516,7 @@ class Graph:
         return self._counts[2]
 
     def resolve_csr(self) -> tuple[Tensor, Tensor]:
-        """Copies of `row_ptr` and `col_idx`."""
+        """Copies of `row_ptr` and `col_idx`. A graph that stores no edges lists them for it."""
         starts, ids = self._core.csr(self._index_dtype.name)
         return self._tensor(starts), self._tensor(ids)
 

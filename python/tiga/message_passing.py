@@ -168,10 +168,17 @@ class MessagePassing(Kernel):
         return graph_break(lambda: traced.family.finished(traced.run(site, history)))
 
 
-def _reducer_of(kernel: MessagePassing) -> Reducer:
+def _reducer_of(kernel: MessagePassing, compiled_for: Graph | None = None) -> Reducer:
     reducer = kernel.reducer
     if not isinstance(reducer, Reducer):
         raise TypeError(f"reducer must be an instance such as tg.sum(), but is {reducer!r}")
+    if reducer.block_prune_threshold and (
+        compiled_for is None or compiled_for._realization != "implicit_dense"
+    ):
+        raise NotImplementedError(
+            "block_prune_threshold prunes tiles, which only a compiled call has, and only on a "
+            "dense, triangular or packed graph"
+        )
     return reducer
 
 
@@ -186,7 +193,7 @@ def _trace(
     bindings = kernel._bindings
     binding, values = bindings.bind(graph, roles)
     family = binding.family or _family_without_fields(graph, params)
-    reducer = _reducer_of(kernel)
+    reducer = _reducer_of(kernel, graph)
     of_edge, of_node = (
         split_parameters(kernel.edge, kernel.node, params) if params else _NO_PARAMETERS
     )

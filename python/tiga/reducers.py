@@ -52,6 +52,7 @@ class Reducer:
     associative = False
     commutative = False
     deterministic = False
+    block_prune_threshold: float | None = None
 
     def __init__(self, *, deterministic: bool | None = None) -> None:
         if deterministic is not None:
@@ -262,10 +263,6 @@ class OnlineSoftmaxReducer(_Builtin):
     def _messages(self, sent: Any) -> tuple[Any, ...]:
         if not isinstance(sent, ReducerCall):
             raise TypeError("with online_softmax, edge() must return self.reducer(score, value)")
-        if self.block_prune_threshold is not None:
-            raise NotImplementedError(
-                "block_prune_threshold prunes tiles, and a stored graph has none"
-            )
         return super()._messages(sent)
 
     def _working_dtype(self, score: dtypes.DType, value: dtypes.DType) -> dtypes.DType:
@@ -293,7 +290,8 @@ class OnlineSoftmaxReducer(_Builtin):
         dtype = self._working_dtype(promoted([score], lambda dtype: dtype)[1], stored)
         score = reshaped(cast(score, dtype), self._lanes(score.item, value.item))
         value = broadcast(cast(value, dtype), broadcast_shape([score.item, value.item]))
-        return cast(builtin_reduction(self.name, self._order(), [score, value])[0], stored)
+        prunes = self.block_prune_threshold and float(self.block_prune_threshold)
+        return cast(builtin_reduction(self.name, self._order(), [score, value], prunes)[0], stored)
 
 
 def sum(*, identity: float = 0, deterministic: bool = False) -> SumReducer:

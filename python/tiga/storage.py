@@ -196,6 +196,8 @@ def offloaded(graph: Graph) -> Graph:
     if limit is None and (text := os.environ.get("TIGA_GRAPH_RAM_BUDGET")):
         limit = size_in_bytes(text, "TIGA_GRAPH_RAM_BUDGET")
     _, rows, edges = graph._counts
+    if graph._realization == "implicit_dense":  # whose store would grow with the square of its size
+        return graph
     if limit is None or (rows + 1 + edges) * graph._index_dtype.itemsize <= limit:
         return graph
     spills = (active.scope and active.scope.spill_dir) or os.environ.get("TIGA_SPILL_DIR")

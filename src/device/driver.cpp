@@ -77,6 +77,7 @@ const Gpu& gpu(Device device) {
   check(cuda.get_attribute(&opened.major, Driver::major_attribute, handle), action);
   check(cuda.get_attribute(&opened.minor, Driver::minor_attribute, handle), action);
   check(cuda.get_attribute(&opened.warp_size, Driver::warp_size_attribute, handle), action);
+  check(cuda.get_attribute(&opened.shared_bytes, Driver::shared_bytes_attribute, handle), action);
   // Before Volta, lanes of a warp that take different paths cannot trade values.
   if (opened.major < 7) {
     fail("{} is a {} (sm_{}{}), but Tiga needs sm_70 or later", name_of(device), opened.name,

@@ -23,6 +23,8 @@ struct Driver {
   static constexpr int warp_size_attribute = 10;
   static constexpr int major_attribute = 75;
   static constexpr int minor_attribute = 76;
+  static constexpr int shared_bytes_attribute = 97;
+  static constexpr int dynamic_shared_attribute = 8; ///< Of a function.
   static constexpr int release_threshold_attribute = 4;
   static constexpr unsigned non_blocking_stream = 1;
   static constexpr unsigned untimed_event = 2;
@@ -84,6 +86,7 @@ struct Driver {
 
   Call<Handle*, const void*> load_module = from["cuModuleLoadData"];
   Call<Handle*, Handle, const char*> get_function = from["cuModuleGetFunction"];
+  Call<Handle, int, int> set_function_attribute = from["cuFuncSetAttribute"];
   Call<Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle, void**, void**> launch = from["cuLaunchKernel"];
   // clang-format on
 };
@@ -104,6 +107,7 @@ struct Gpu {
   int major = 0;
   int minor = 0;
   int warp_size = 0;
+  int shared_bytes = 0;     ///< The most that a block can ask for.
   Handle context = nullptr; ///< The primary one, which Torch uses too.
 };
 

@@ -40,10 +40,11 @@ extern "C" __global__ void __launch_bounds__({2}, 1) kernel(const bool* live, co
                      prelude, words, block_threads, body);
 }
 
-Kernel::Kernel(Device device, const std::string& source) : device_(device) {
+Kernel::Kernel(Device device, const std::string& source, std::size_t shared_bytes)
+    : device_(device), shared_bytes_(shared_bytes) {
   static std::mutex mutex;
   static std::map<std::pair<int, std::string>, Handle> loaded;
-  const std::pair key(device.ordinal, content_name(source));
+  const std::pair key(device.ordinal, content_name(fmt::format("{} {}", shared_bytes, source)));
   function_ = (std::scoped_lock(mutex), loaded[key]);
   if (function_ != nullptr) {
     return;
@@ -53,6 +54,9 @@ Kernel::Kernel(Device device, const std::string& source) : device_(device) {
   Handle module = nullptr;
   check(driver().load_module(&module, cubin.data()), "load a kernel");
   check(driver().get_function(&function_, module, "kernel"), "load a kernel");
+  check(driver().set_function_attribute(function_, Driver::dynamic_shared_attribute,
+                                        static_cast<int>(shared_bytes)),
+        "give a kernel its shared memory");
   const std::scoped_lock lock(mutex);
   loaded[key] = function_;
 }
@@ -64,8 +68,8 @@ void Kernel::launch(std::int64_t blocks, Words words) const {
   const Context context(device_);
   std::array<void*, 2> parameters{static_cast<void*>(&live_flag),
                                   const_cast<std::uintptr_t*>(words.data())};
-  check(driver().launch(function_, blocks, 1, 1, block_threads, 1, 1, 0, context.stream(),
-                        parameters.data(), nullptr),
+  check(driver().launch(function_, blocks, 1, 1, block_threads, 1, 1, shared_bytes_,
+                        context.stream(), parameters.data(), nullptr),
         "launch a kernel");
 }
 

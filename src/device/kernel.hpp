@@ -27,14 +27,15 @@ std::string kernel_source(std::size_t words, std::string_view body);
 class Kernel {
 public:
   /// It is looked up by content in this process and in the disk cache before it is compiled, and
-  /// is never unloaded. Any thread may call this.
-  Kernel(Device device, const std::string& source);
+  /// is never unloaded. Any thread may call this. Each block gets `shared_bytes` of dynamic memory.
+  Kernel(Device device, const std::string& source, std::size_t shared_bytes = 0);
 
   /// Queues `blocks` blocks on this thread's stream, unless there are none.
   void launch(std::int64_t blocks, Words words) const;
 
 private:
   Device device_;
+  unsigned shared_bytes_;
   Handle function_;
 };
 

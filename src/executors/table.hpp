@@ -5,6 +5,22 @@
 
 namespace tiga::executors {
 
+/// The arrays that a kernel reads of a layout with RowTables.
+inline std::map<kernels::Word, Buffer> row_tables_of(const graph::Layout& layout) {
+  using enum kernels::Word;
+  const auto& tables = std::get<graph::RowTables>(layout.tables);
+  const graph::Patterns rules = tables.patterns ? *tables.patterns : graph::Patterns();
+  return {{row_starts, tables.starts.buffer()},
+          {sources, tables.sources.buffer()},
+          {edge_ids, layout.edge_ids.value_or(IndexArray()).buffer()},
+          {run_starts, tables.run_starts.buffer()},
+          {runs, tables.runs.buffer()},
+          {patterns, rules.rows.buffer()},
+          {offsets, rules.offsets.buffer()},
+          {origins, rules.origins.buffer()},
+          {places, rules.places.buffer()}};
+}
+
 /// Writes the arrays of a launch into a kernel's table.
 inline void point_at(const runtime::KernelArguments& arguments, const kernels::TableShape& shape,
                      std::span<std::uintptr_t> table) {

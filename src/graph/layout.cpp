@@ -2,6 +2,7 @@
 
 #include "base/rows.hpp"
 #include "graph/layout_builders.hpp"
+#include "graph/patterns.hpp"
 
 namespace tiga::graph {
 namespace {
@@ -45,16 +46,70 @@ std::vector<Block> cut_into_blocks(const Csr& csr, const Renumbering& renumberin
   return blocks;
 }
 
+/// A tile ends early where the next row shares no source with it, unless it is still nearly empty.
+std::vector<Block> cut_into_tiles(const Csr& csr) {
+  const Array<Patterns::Row>& rows = csr.patterns->rows;
+  std::vector<Block> tiles(1);
+  for (std::int64_t row = 0; row < csr.rows(); ++row) {
+    const std::int64_t taken = row - tiles.back().first_row;
+    if (taken == tile_rows || (taken >= tile_rows / 8 && csr.degree(row - 1) >= tile_rows / 2 &&
+                               rows[row].base >= rows[row - 1].base + csr.degree(row - 1))) {
+      tiles.emplace_back().first_row = row;
+    }
+    tiles.back().end_row = row + 1;
+  }
+  return tiles;
+}
+
+void fill_patterns(Layout& layout, const Csr& csr, const std::vector<Block>& blocks) {
+  std::vector<std::int64_t> runs;
+  std::vector<std::int64_t> run_starts;
+  for (const Block& block : blocks) {
+    run_starts.push_back(std::ssize(runs));
+    bool reads_ghosts = false;
+    for_each_run(csr, block.first_row, block.end_row, [&](std::int64_t row, std::int64_t count) {
+      runs.push_back(row);
+      if (csr.ghost_sources > 0 && csr.degree(row) > 0) {
+        const std::int64_t base = csr.patterns->rows[row + count - 1].base;
+        reads_ghosts |= base + std::ranges::max(pattern_of(csr, row)) >= csr.owned_sources;
+      }
+    });
+    layout.add_block(block.first_row, block.end_row, reads_ghosts);
+  }
+  run_starts.push_back(std::ssize(runs));
+  runs.push_back(csr.rows());
+  layout.tables = RowTables{csr.row_starts,
+                            {},
+                            csr.patterns,
+                            Array<std::int64_t>::copy_of(runs),
+                            Array<std::int64_t>::copy_of(run_starts)};
+  if (layout.kind == LayoutKind::tiles) { // the longest first, so that all threads end together
+    std::ranges::stable_sort(layout.interior, std::greater(), [&](const Visit& tile) {
+      return csr.row_starts[tile.end_row] - csr.row_starts[tile.first_row];
+    });
+  }
+}
+
 } // namespace
 
+LayoutTraits traits_of(const Layout& layout, bool fields_by_slot) {
+  const auto* rows = std::get_if<RowTables>(&layout.tables);
+  const Patterns* patterns = rows == nullptr ? nullptr : rows->patterns.get();
+  return {layout.kind,
+          layout.mixes_ghosts,
+          layout.edge_ids ? layout.edge_ids->width() : 0,
+          fields_by_slot && patterns == nullptr,
+          patterns != nullptr,
+          patterns != nullptr && patterns->original != nullptr};
+}
+
 std::string_view name_of(LayoutKind kind) {
-  constexpr std::array<std::string_view, 3> names{"rows", "split rows", "sliced"};
+  constexpr std::array<std::string_view, 4> names{"rows", "split rows", "sliced", "tiles"};
   return names.at(static_cast<std::size_t>(kind));
 }
 
 void Layout::add_block(std::int64_t first_row, std::int64_t end_row, bool reads_ghosts) {
-  const bool split = kind != LayoutKind::rows;
-  if (split || !reads_ghosts) {
+  if (is_split(kind) || !reads_ghosts) {
     interior.push_back({blocks, first_row, end_row, 0, reads_ghosts ? 0 : 1});
   }
   if (reads_ghosts) {
@@ -72,8 +127,12 @@ Layout build_layout(const Csr& csr, const Renumbering& renumbering, const Layout
   layout.mixes_ghosts = layout.kind == LayoutKind::rows
                             ? csr.ghost_sources > 0
                             : layout.kind == LayoutKind::split_rows && request.early_ghosts > 0;
-  const auto blocks = cut_into_blocks(csr, renumbering, limits_for(request, csr.edges()));
-  if (layout.kind == LayoutKind::sliced) {
+  const auto blocks = layout.kind == LayoutKind::tiles
+                          ? cut_into_tiles(csr)
+                          : cut_into_blocks(csr, renumbering, limits_for(request, csr.edges()));
+  if (csr.patterns) {
+    fill_patterns(layout, csr, blocks);
+  } else if (layout.kind == LayoutKind::sliced) {
     fill_slices(layout, csr, renumbering, request, blocks);
   } else {
     fill_rows(layout, csr, renumbering, request, blocks);

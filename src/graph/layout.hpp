@@ -19,7 +19,15 @@ enum class LayoutKind : std::uint8_t {
   rows,       ///< Row by row in edge order. A block that reads a ghost waits for the exchange.
   split_rows, ///< Row by row, with the edges from owned sources apart from those from ghosts.
   sliced,     ///< Split likewise, and in slices of rows that advance together. See SliceTables.
+  tiles,      ///< Rows that are ranges. A block of them meets a stretch of sources at a time.
 };
+
+constexpr bool is_split(LayoutKind kind) {
+  return kind == LayoutKind::split_rows || kind == LayoutKind::sliced;
+}
+
+/// The most rows in a block of `tiles`.
+inline constexpr std::int64_t tile_rows = 64;
 
 std::string_view name_of(LayoutKind kind);
 
@@ -38,6 +46,10 @@ struct RowTables {
   /// A split layout has the rows twice: with their owned sources, and then with their ghosts.
   Array<std::int64_t> starts;
   Array<std::uint32_t> sources; ///< As in Csr. See `mixes_ghosts` for the second visit's.
+
+  std::shared_ptr<const Patterns> patterns = {}; ///< In place of `sources`.
+  Array<std::int64_t> runs = {};       ///< The first row of each of their runs, and then the end.
+  Array<std::int64_t> run_starts = {}; ///< The first run of each block, and then the end.
 };
 
 inline constexpr int slice_lanes = 8;
@@ -101,8 +113,12 @@ struct LayoutTraits {
   bool mixes_ghosts = false;
   std::size_t edge_id_bytes = 0; ///< Of each entry of Layout::edge_ids, or 0 without them.
   bool fields_by_slot = false;   ///< Whether the edge fields that it reads were put in slot order.
+  bool has_patterns = false;
+  bool has_origins = false; ///< Whether the patterns say where each edge's fields are.
   auto operator<=>(const LayoutTraits&) const = default;
 };
+
+LayoutTraits traits_of(const Layout& layout, bool fields_by_slot = false);
 
 /// New numbers for a square relation's nodes. With empty arrays nothing moves.
 struct Renumbering {
@@ -124,7 +140,8 @@ struct LayoutRequest {
   auto operator<=>(const LayoutRequest&) const = default;
 };
 
-/// The `rows` layout without renumbering shares the arrays of `csr`.
+/// The `rows` layout without renumbering shares the arrays of `csr`. Patterns have only that one,
+/// and `tiles`.
 Layout build_layout(const Csr& csr, const Renumbering& renumbering, const LayoutRequest& request);
 
 } // namespace tiga::graph

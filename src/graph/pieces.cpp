@@ -20,6 +20,7 @@ struct Sizes {
   int most_crew_bits;
   std::int64_t longest; ///< Of a piece.
   std::int64_t steps;   ///< What a bundle of short pieces should have for each team.
+  std::int64_t tile = 0;
 };
 
 /// Sorts the pieces of each block by length, and bundles them. Blocks stay in order, so that
@@ -74,6 +75,16 @@ private:
     std::vector<Bundle> bundles;
   };
 
+  void add_to_tile(std::vector<Bundle>& tiles, Piece& piece, std::int32_t number) const {
+    if (tiles.empty() || tiles.back().crew_bits + piece.length > sizes_.tile ||
+        number - tiles.back().first_piece >= sizes_.tile) {
+      tiles.push_back({number, number, 0, 1});
+    }
+    const std::int32_t before = tiles.back().crew_bits;
+    tiles.back().crew_bits += piece.length;
+    piece.length = (piece.length << 16) + before;
+  }
+
   void bundle(Part& part, int size_class) {
     auto& waiting = part.waiting.at(size_class);
     const int crew_bits = std::min(size_class, sizes_.most_crew_bits);
@@ -81,11 +92,13 @@ private:
     const std::int64_t most = (sizes_.teams >> crew_bits) * std::max<std::int64_t>(rounds, 1);
     for (std::int64_t index = 0; index < std::ssize(waiting); ++index) {
       const auto next = static_cast<std::int32_t>(part.pieces.size());
-      if (index % most == 0) {
+      Piece& piece = part.pieces.emplace_back(waiting[index].first);
+      if (sizes_.tile > 0) {
+        add_to_tile(part.bundles, piece, next);
+      } else if (index % most == 0) {
         part.bundles.push_back({next, next, crew_bits, 1});
       }
       ++part.bundles.back().end_piece;
-      part.pieces.push_back(waiting[index].first);
       if (&part == &kept_) {
         places_.push_back(waiting[index].second);
       }
@@ -111,14 +124,25 @@ Sizes sizes_for(std::int64_t edges, int team_lanes, bool splits) {
 
 } // namespace
 
-Pieces cut_into_pieces(const Layout& layout, int team_lanes, bool splits) {
+Pieces cut_into_pieces(const Layout& layout, int team_lanes, bool splits, std::int64_t tile) {
   const Array<std::int64_t>& starts = std::get<RowTables>(layout.tables).starts;
+  if (layout.kind == LayoutKind::tiles) {
+    const Array<Bundle> blocks(layout.blocks);
+    std::ranges::transform(layout.interior, blocks.begin(), [](const Visit& visit) {
+      return Bundle{std::int32_t(visit.first_row), std::int32_t(visit.end_row), 0, 1};
+    });
+    return {{blocks, {}, {}}, {}, {}, starts.size() - 1};
+  }
   const bool has_ghost_parts = layout.kind == LayoutKind::split_rows;
   const std::int64_t rows = starts.size() / 2; // of a split layout
-  const Sizes sizes = sizes_for(layout.edges, team_lanes, splits);
+  Sizes sizes = sizes_for(layout.edges, team_lanes, splits);
+  PassWriter merging(sizes);
+  if (tile > 0) {
+    sizes.longest = std::max(tile / 4, std::min<std::int64_t>(tile, 32));
+    sizes.tile = tile;
+  }
   PassWriter interior(sizes);
   PassWriter boundary(sizes);
-  PassWriter merging(sizes);
   std::uint32_t states = 0;
 
   const auto cut_row = [&](std::int64_t row, PassWriter& first) {

@@ -4,6 +4,7 @@
 
 #include "base/numbers.hpp"
 #include "base/parallel.hpp"
+#include "graph/patterns.hpp"
 
 namespace tiga::graph {
 namespace {
@@ -20,6 +21,24 @@ constexpr double most_fetched_share = 0.8;
 void keep_distinct(std::vector<std::int64_t>& numbers) {
   std::ranges::sort(numbers);
   numbers.erase(std::ranges::unique(numbers).begin(), numbers.end());
+}
+
+void mark_pages(const Csr& csr, std::int64_t first_row, std::int64_t end_row,
+                std::uint8_t* is_read) {
+  if (!csr.patterns) {
+    for (const std::uint32_t source : std::span(csr.sources.data() + csr.row_starts[first_row],
+                                                csr.sources.data() + csr.row_starts[end_row])) {
+      is_read[source >> page_bits] = 1;
+    }
+    return;
+  }
+  for_each_run(csr, first_row, end_row, [&](std::int64_t row, std::int64_t count) {
+    for (const std::int32_t offset : pattern_of(csr, row)) {
+      const std::int64_t first = csr.patterns->rows[row].base + offset;
+      std::fill(is_read + (first >> page_bits), is_read + ((first + count - 1) >> page_bits) + 1,
+                1);
+    }
+  });
 }
 
 } // namespace
@@ -54,11 +73,7 @@ void BlockGraph::find_neighbours(const Csr& csr) {
     }
     std::vector<std::uint8_t> pages(((csr.owned_sources + csr.ghost_sources) >> page_bits) + 1);
     std::uint8_t* is_read = pages.data();
-    for (const std::uint32_t source :
-         std::span(csr.sources.data() + csr.row_starts[blocks_[reader].first_row],
-                   csr.sources.data() + csr.row_starts[blocks_[reader].end_row])) {
-      is_read[source >> page_bits] = 1;
-    }
+    mark_pages(csr, blocks_[reader].first_row, blocks_[reader].end_row, is_read);
     for (std::int64_t other = 0; const Block& block : blocks_) {
       const std::uint8_t* end = is_read + divide_up<std::int64_t>(block.end_row, 1 << page_bits);
       if (other == reader ||

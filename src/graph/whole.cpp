@@ -8,20 +8,14 @@
 #include "base/numbers.hpp"
 #include "base/parallel.hpp"
 #include "base/rows.hpp"
+#include "graph/implicit.hpp"
+#include "graph/patterns.hpp"
 
 namespace tiga::graph {
 namespace {
 
 constexpr std::int64_t most_nodes = std::numeric_limits<std::int32_t>::max();
 constexpr std::int64_t most_edge_ids = std::numeric_limits<std::uint32_t>::max();
-
-std::int64_t checked_count(std::int64_t count, std::string_view what) {
-  if (count < 0 || count > most_nodes) {
-    reject("the number of {} is {}, but must be from 0 to {}", what, count, most_nodes);
-  }
-  check_memory(count * 32, what);
-  return count;
-}
 
 template <class Function> auto visit_indices(const Tensor& indices, Function function) {
   return indices.dtype() == DType::int32 ? function(indices.values<std::int32_t>())
@@ -79,6 +73,14 @@ Csr sorted_by_row(const Array<std::uint32_t>& source_ids, Array<std::uint32_t> r
 }
 
 } // namespace
+
+std::int64_t checked_count(std::int64_t count, std::string_view what) {
+  if (count < 0 || count > most_nodes) {
+    reject("the number of {} is {}, but must be from 0 to {}", what, count, most_nodes);
+  }
+  check_memory(count * 32, what);
+  return count;
+}
 
 IndexArray checked_ids(const Tensor& ids, std::int64_t count, std::string_view what) {
   IndexArray copy(element_count(ids.shape()), count);
@@ -146,7 +148,8 @@ Csr regular(std::int64_t nodes, std::int64_t degree) {
   return csr;
 }
 
-std::pair<Array<std::uint32_t>, Array<std::uint32_t>> endpoints(const Csr& csr) {
+std::pair<Array<std::uint32_t>, Array<std::uint32_t>> endpoints(const Csr& any) {
+  const Csr csr = listed(any);
   const Array<std::uint32_t> rows(csr.edges());
   const Array<std::uint32_t> sources(csr.edges());
   parallel_ranges(csr.rows(), light_grain / 16, [&](std::int64_t begin, std::int64_t end) {
@@ -162,6 +165,9 @@ std::pair<Array<std::uint32_t>, Array<std::uint32_t>> endpoints(const Csr& csr) 
 }
 
 Csr transposed(const Csr& csr) {
+  if (csr.patterns) {
+    return transposed_patterns(csr);
+  }
   const auto [sources, rows] = endpoints(csr);
   return sorted_by_row(rows, sources, csr.rows(), csr.owned_sources + csr.ghost_sources);
 }
@@ -172,10 +178,19 @@ Csr rows_of(const Csr& csr, std::int64_t first, std::int64_t count) {
   }
   const std::int64_t start = csr.row_starts[first];
   const std::int64_t edges = csr.row_starts[first + count] - start;
-  Csr part{Array<std::int64_t>(count + 1), csr.sources.slice(start, edges), csr.owned_sources,
-           csr.ghost_sources};
+  Csr part{Array<std::int64_t>(count + 1), {}, csr.owned_sources, csr.ghost_sources};
   std::ranges::transform(csr.row_starts.slice(first, count + 1), part.row_starts.begin(),
                          [start](std::int64_t place) { return place - start; });
+  if (csr.patterns) {
+    ensure(count == 0 || (csr.moves_edges() && csr.patterns->ranges == 0),
+           "patterns find their edge fields without the numbers of their rows");
+    Patterns own = *csr.patterns;
+    own.rows = own.rows.slice(first, count);
+    own.ranges = 0;
+    part.patterns = std::make_shared<const Patterns>(own);
+    return part;
+  }
+  part.sources = csr.sources.slice(start, edges);
   part.edge_ids =
       csr.edge_ids.empty() ? Array<std::uint32_t>(edges) : csr.edge_ids.slice(start, edges);
   if (csr.edge_ids.empty()) {
@@ -193,18 +208,22 @@ Csr block_diagonal(const std::vector<Csr>& blocks) {
     rows += block.rows();
     edges += block.edges();
     sources += block.owned_sources;
-    has_ids = has_ids || !block.edge_ids.empty();
+    has_ids = has_ids || block.moves_edges();
   }
   checked_count(sources, "sources");
+  checked_count(rows, "destinations");
+  if (!has_ids && std::ranges::all_of(blocks, [](const Csr& block) { return !!block.patterns; })) {
+    return patterns_in_turn(blocks, rows);
+  }
   if (has_ids && edges > most_edge_ids) {
     reject("{} edges that are not in row order are more than {}", edges, most_edge_ids);
   }
   check_memory(edges * 4, "the edges");
-  Csr all{Array<std::int64_t>(checked_count(rows, "destinations") + 1, 0),
-          Array<std::uint32_t>(edges)};
+  Csr all{Array<std::int64_t>(rows + 1, 0), Array<std::uint32_t>(edges)};
   all.edge_ids = Array<std::uint32_t>(has_ids ? edges : 0);
   std::int64_t* start = all.row_starts.data();
-  for (const Csr& block : blocks) {
+  for (const Csr& given : blocks) {
+    const Csr block = listed(given);
     const std::int64_t first = *start;
     for (std::int64_t place = 0; place < block.edges(); ++place) {
       all.sources[first + place] = all.owned_sources + block.sources[place];
@@ -244,7 +263,8 @@ double mean_span(const Csr& csr, std::int64_t samples) {
   double total = 0;
   for (std::int64_t sample = 0; sample < samples; ++sample) {
     const auto edge = static_cast<std::int64_t>(1.0L * sample * csr.edges() / samples);
-    total += static_cast<double>(std::abs(csr.sources[edge] - csr.row_of(edge)));
+    const std::int64_t row = csr.row_of(edge);
+    total += static_cast<double>(std::abs(csr.source(row, edge) - row));
   }
   return samples <= 0 ? 0 : total / static_cast<double>(samples);
 }

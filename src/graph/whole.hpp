@@ -10,6 +10,9 @@
 
 namespace tiga::graph {
 
+/// Of nodes, which an error calls `what`.
+std::int64_t checked_count(std::int64_t count, std::string_view what);
+
 Array<std::int64_t> checked_row_starts(const Tensor& row_starts, std::int64_t edges);
 
 /// Each must be below `count`. An error calls it `what`.

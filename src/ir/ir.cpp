@@ -105,6 +105,10 @@ Order Attributes::order() const {
   return known(enumerator_named<Order>(order_names, text("order")), text("order"));
 }
 
+std::optional<double> Attributes::prunes() const {
+  return entries.contains("prunes") ? std::optional(real("prunes")) : std::nullopt;
+}
+
 std::optional<Direction> Attributes::scan() const {
   if (!entries.contains("scan")) {
     return std::nullopt;
@@ -254,20 +258,31 @@ std::vector<std::optional<Fold>> result_folds(const Op& op) {
   return folds;
 }
 
-std::optional<std::vector<Fold>> partwise_folds(const Region& combine) {
-  std::vector<Fold> folds;
+std::vector<std::optional<Fold>> folds_of_parts(const Region& combine) {
   const std::size_t parts = combine.yielded.size();
+  std::vector<std::optional<Fold>> folds(parts);
   for (std::size_t part = 0; part < parts; ++part) {
     const auto op = std::ranges::find(combine.ops, ValueIds{combine.yielded[part]}, &Op::results);
     const ValueIds sides{combine.arguments[part], combine.arguments[parts + part]};
     for (const Fold fold : {Fold::sum, Fold::min, Fold::max}) {
       if (op != combine.ops.end() && op->kind == OpKind::scalar &&
           op->scalar == scalar_op_of(fold) && std::ranges::is_permutation(op->operands, sides)) {
-        folds.push_back(fold);
+        folds[part] = fold;
       }
     }
   }
-  return folds.size() == parts ? std::optional(folds) : std::nullopt;
+  return folds;
+}
+
+std::optional<std::vector<Fold>> partwise_folds(const Region& combine) {
+  std::vector<Fold> folds;
+  for (const std::optional<Fold>& fold : folds_of_parts(combine)) {
+    if (!fold) {
+      return std::nullopt;
+    }
+    folds.push_back(*fold);
+  }
+  return folds;
 }
 
 Access access_of(const Op& reader) {

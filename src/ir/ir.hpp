@@ -59,10 +59,10 @@ enum class OpKind : std::uint8_t {
   edge_id,   ///< In an edge function: the low 32 bits of the edge's row in an edge field.
   transpose, ///< (relation): the same edges in the same order, with their ends swapped.
   // Operations that become tasks.
-  apply,              ///< (relation); order, edge_outputs, row_outputs; perhaps scan or settles.
-  map,                ///< space, row_outputs. A node function alone; with no space it runs once.
-  in_degree,          ///< (relation)
-  out_degree,         ///< (relation)
+  apply,      ///< (relation); order, edge_outputs, row_outputs; perhaps scan, settles, prunes.
+  map,        ///< space, row_outputs. A node function alone; with no space it runs once.
+  in_degree,  ///< (relation)
+  out_degree, ///< (relation)
   least_in_component, ///< (relation, labels)
   regroup,            ///< space, shape. The same elements as other rows and items.
   require,            ///< (condition, numbers...); message, error. It has no result.
@@ -100,6 +100,7 @@ struct Attributes {
   Order order() const;
   std::optional<Direction> scan() const;
   bool settles() const { return entries.contains("settles"); } ///< See tiga::settle.
+  std::optional<double> prunes() const;                        ///< See Reducer::prunes.
   std::vector<std::optional<Fold>> outputs(std::string_view name) const;
 };
 
@@ -179,7 +180,10 @@ std::string row_space(const Program& program, const Op& op);
 /// For each result of such an operation, the fold over rows or edges that gives it, if any.
 std::vector<std::optional<Fold>> result_folds(const Op& op);
 
-/// The fold with which a reducer's `combine` merges each part of the state, if it does only that.
+/// For each part of a reducer's state, the fold with which `combine` merges it, if it is one.
+std::vector<std::optional<Fold>> folds_of_parts(const Region& combine);
+
+/// The same, if every part has one.
 std::optional<std::vector<Fold>> partwise_folds(const Region& combine);
 
 enum class Access : std::uint8_t { whole, source, row, edge, edge_id };

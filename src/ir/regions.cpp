@@ -65,6 +65,9 @@ ApplyResults record_apply(ir::Op op, const Relation& relation, const Values& ini
   };
   auto& attributes = op.attributes.entries;
   attributes["order"] = std::string(ir::name_of(reducer.order));
+  if (reducer.prunes) {
+    attributes["prunes"] = *reducer.prunes;
+  }
 
   EdgeResults sent;
   trace_region(ApplyRegion::edge, initial, [&](const Values& so_far) {

@@ -424,6 +424,10 @@ private:
     two_states.insert(two_states.end(), state.begin(), state.end());
     expect_same(call(op_.region(identity), {}, "identity"), state, "the identity");
     expect_same(call(op_.region(combine), two_states, "combine"), state, "the result of combine");
+    if (const std::optional<double> ratio = op_.attributes.prunes();
+        ratio && !(*ratio > 0 && *ratio <= 1 && !state.empty() && is_floating(state[0].dtype))) {
+      reject("pruning needs a ratio above 0 and at most 1, and a state that starts with a score");
+    }
     if (!op_.region(share).yielded.empty()) {
       expect_same(call(op_.region(share), two_states, "share"), state, "the result of share");
     }

@@ -16,7 +16,8 @@ using InMemory = Item::InMemory;
 constexpr int chunk_lanes = 16;
 constexpr std::int64_t most_unrolled_chunks = 16;
 
-/// The last axis with more than one element.
+} // namespace
+
 std::size_t vector_axis(const Shape& shape) {
   std::size_t axis = shape.size() - 1;
   while (axis > 0 && shape[axis] == 1) {
@@ -24,8 +25,6 @@ std::size_t vector_axis(const Shape& shape) {
   }
   return axis;
 }
-
-} // namespace
 
 Shape dense_strides(const Shape& shape) {
   Shape strides(shape.size(), 1);
@@ -72,10 +71,10 @@ void ItemWriter::store(Reg pointer, const Item& item, int lanes) {
 
 void ItemWriter::fold_into(Reg pointer, Fold fold, const Item& item, int lanes) {
   const TensorType type{item.dtype, item.shape};
-  const auto compute = [this, fold](std::vector<Reg> pair) {
+  const auto folded = [this, fold](std::vector<Reg> pair) {
     return loops_.fold(fold, pair[0], pair[1]);
   };
-  store(pointer, elementwise(type, {at(pointer, type, lanes), item}, compute), lanes);
+  store(pointer, elementwise(type, {at(pointer, type, lanes), item}, folded), lanes);
 }
 
 Item ItemWriter::filled(Reg value, const TensorType& type) {
@@ -185,21 +184,21 @@ void ItemWriter::for_each_chunk(const Shape& shape, FunctionRef<void(const Chunk
 }
 
 Item ItemWriter::elementwise(const TensorType& type, Items operands,
-                             std::function<Reg(std::vector<Reg>)> compute) {
+                             std::function<Reg(std::vector<Reg>)> function) {
   for (Item& operand : operands) {
     operand = broadcast(operand, type.shape);
   }
   const bool is_dealt = std::ranges::any_of(operands, &Item::is_dealt);
   // A value that is used twice in a chunk is computed once.
-  auto at_chunk = [this, operands = std::move(operands), compute = std::move(compute), serial = -1,
-                   value = Reg()](const Chunk& chunk) mutable {
+  auto at_chunk = [this, operands = std::move(operands), function = std::move(function),
+                   serial = -1, value = Reg()](const Chunk& chunk) mutable {
     if (serial != chunk.serial) {
       std::vector<Reg> values;
       values.reserve(operands.size());
       for (const Item& operand : operands) {
         values.push_back(read(operand, chunk));
       }
-      value = compute(std::move(values));
+      value = function(std::move(values));
       serial = chunk.serial;
     }
     return value;
@@ -304,9 +303,14 @@ Item ItemWriter::reduce(const Item& item, const TensorType& type, std::size_t ax
   return at(result, type);
 }
 
-Item ItemWriter::evaluate(const ir::Op& op, const Items& operands) {
-  const TensorType& type = program_.tensor(op.results[0]);
+Item ItemWriter::evaluate_op(const ir::Op& op, Items operands, int) {
+  return compute(op, program_.tensor(op.results[0]), operands, 0);
+}
+
+Item ItemWriter::compute(const ir::Op& op, const TensorType& type, const Items& operands,
+                         int added_axes) {
   const ir::Attributes& attributes = op.attributes;
+  const auto axis = [&] { return attributes.integer("axis") + added_axes; };
   switch (op.kind) {
   case OpKind::constant:
     return in_register(is_floating(type.dtype)
@@ -328,11 +332,11 @@ Item ItemWriter::evaluate(const ir::Op& op, const Items& operands) {
   case OpKind::permute:
     return permute(operands[0], type, attributes.integers("axes"));
   case OpKind::slice:
-    return slice(operands[0], type, attributes.integer("axis"), attributes.integer("begin"));
+    return slice(operands[0], type, axis(), attributes.integer("begin"));
   case OpKind::concat:
-    return concat(operands, type, attributes.integer("axis"));
+    return concat(operands, type, axis());
   case OpKind::reduce:
-    return reduce(operands[0], type, attributes.integer("axis"), attributes.fold());
+    return reduce(operands[0], type, axis(), attributes.fold());
   case OpKind::spread: // to no space; the verifier lets no other into an item region
     return operands[0];
   default:
@@ -353,13 +357,23 @@ Items ItemWriter::evaluate(const ir::Region& region, const Items& arguments, Rea
     }
     return items;
   };
+  std::map<ir::ValueId, int> uses;
+  for (const ir::ValueId value : region.yielded) {
+    ++uses[value];
+  }
+  for (const ir::Op& op : region.ops) {
+    for (const ir::ValueId value : op.operands) {
+      ++uses[value];
+    }
+  }
   for (const ir::Op& op : region.ops) {
     if (op.kind == OpKind::edge_id) {
       known.emplace(op.results[0], reader(ir::edge_id_read));
       continue;
     }
-    known.emplace(op.results[0], op.is_field_read() ? reader({op.operands[0], ir::access_of(op)})
-                                                    : evaluate(op, items_of(op.operands)));
+    known.emplace(op.results[0], op.is_field_read()
+                                     ? reader({op.operands[0], ir::access_of(op)})
+                                     : evaluate_op(op, items_of(op.operands), uses[op.results[0]]));
   }
   return items_of(region.yielded);
 }

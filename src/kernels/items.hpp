@@ -25,6 +25,8 @@ struct Chunk {
   int turn = -1; ///< Which of this lane's own chunks it is, if it is one.
 };
 
+struct Product;
+
 struct Item {
   /// An item of one element. Its lanes, if it has several, are different rows or edges.
   struct InRegister {
@@ -42,6 +44,7 @@ struct Item {
   /// Whether a formula reads a lane's registers, so that each lane can ask only for its own chunks.
   bool is_dealt = false;
   std::optional<Reg> original = {}; ///< Where the elements of a formula lie densely, if they do.
+  std::shared_ptr<const Product> product = {}; ///< In a tile, if it is one.
 };
 
 using Items = std::vector<Item>;
@@ -50,6 +53,9 @@ using Items = std::vector<Item>;
 using Reader = FunctionRef<Item(const ir::Read&)>;
 
 Shape dense_strides(const Shape& shape);
+
+/// The last axis with more than one element, or else the first.
+std::size_t vector_axis(const Shape& shape);
 
 /// For a thread that holds whole items. TeamItemWriter deals them out among lanes.
 class ItemWriter {
@@ -91,6 +97,19 @@ public:
   Items evaluate(const ir::Region& region, const Items& arguments, Reader reader);
 
 protected:
+  /// The result of an operation that has so many `uses` in its region.
+  virtual Item evaluate_op(const ir::Op& op, Items operands, int uses);
+
+  /// The same as a `type` that has `added_axes` before those that the operation knows of.
+  Item compute(const ir::Op& op, const ir::TensorType& type, const Items& operands, int added_axes);
+
+  Item elementwise(const ir::TensorType& type, Items operands,
+                   std::function<Reg(std::vector<Reg>)> function);
+  Item view(const Item::InMemory& memory, const ir::TensorType& type);
+  Reg address(const Item::InMemory& memory, DType dtype, const Chunk& chunk);
+  virtual void for_each_chunk(const Shape& shape, FunctionRef<void(const Chunk&)> body);
+  const ir::Program& program() const { return program_; }
+
   static Item formula(const ir::TensorType& type, std::function<Reg(const Chunk&)> read);
 
   virtual Item broadcast(const Item& item, const Shape& shape);
@@ -109,16 +128,9 @@ protected:
   LoopWriter& loops_; // NOLINT(readability-identifier-naming)
 
 private:
-  Item evaluate(const ir::Op& op, const Items& operands);
-  Item elementwise(const ir::TensorType& type, Items operands,
-                   std::function<Reg(std::vector<Reg>)> compute);
   Item permute(const Item& item, const ir::TensorType& type, const Shape& axes);
   Item slice(const Item& item, const ir::TensorType& type, std::int64_t axis, std::int64_t begin);
   Item concat(const Items& items, const ir::TensorType& type, std::int64_t axis);
-
-  Item view(const Item::InMemory& memory, const ir::TensorType& type);
-  Reg address(const Item::InMemory& memory, DType dtype, const Chunk& chunk);
-  void for_each_chunk(const Shape& shape, FunctionRef<void(const Chunk&)> body);
 
   const ir::Program& program_;
   int chunks_ = 0;

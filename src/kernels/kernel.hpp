@@ -18,6 +18,8 @@ enum class Word : std::uint8_t {
   runs,
   offsets,
   segment_rows,
+  origins,
+  places,
   patterns,
 };
 
@@ -56,7 +58,8 @@ Interface interface_of(const ir::Program& program, const ir::Op& op);
 graph::LayoutKind choose_layout(const ir::Program& program, const ir::Op& apply, bool repeated);
 
 /// A function that runs one graph::Visit of a map, or of an apply over a layout with `traits`.
-LoopFunction lower(const ir::Program& program, const ir::Op& op, const graph::LayoutTraits& traits);
+LoopFunction lower(const ir::Program& program, const ir::Op& op, const graph::LayoutTraits& traits,
+                   int vector_bytes);
 
 /// What a GPU's kernel has in place of a graph::Visit. A map needs only its `scratch`.
 struct Launch {
@@ -66,13 +69,15 @@ struct Launch {
   const std::byte* places = nullptr;
   std::int64_t resumes = 0; ///< As in graph::Visit.
   std::int64_t merges = 0;
-  std::byte* scratch = nullptr; ///< For every team, if it does not fit in shared memory.
+  std::byte* scratch = nullptr;      ///< For every team, if it does not fit in shared memory.
+  std::byte* block_memory = nullptr; ///< The same for every block.
 };
 
 /// Whether pieces of an apply's rows can be reduced on their own.
 bool splits_rows(const ir::Op& apply);
 
-/// A function for each thread of a Launch. A folded result has an item for each warp.
+/// A function for each thread of a Launch. A folded result has an item for each warp, or if it is
+/// a tiled one for each block.
 LoopFunction lower_for_gpu(const ir::Program& program, const ir::Op& op,
                            const graph::LayoutTraits& traits);
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "base/fail.hpp"
+#include "device/kernel.hpp"
 #include "graph/pieces.hpp"
 
 namespace tiga::kernels {
@@ -32,8 +33,9 @@ bool only_single_elements(const ir::Program& program, std::span<const ir::Region
   });
 }
 
-KernelWriter::KernelWriter(const ir::Program& program, const ir::Op& op, std::optional<Team> team)
-    : program_(program), op_(op), team_(team), loops_(team_lanes()),
+KernelWriter::KernelWriter(const ir::Program& program, const ir::Op& op, std::optional<Team> team,
+                           std::optional<Tiling> tiling)
+    : program_(program), op_(op), team_(team), tiling_(tiling), loops_(team_lanes()),
       items_(team && team->lanes > 1 ? std::make_unique<TeamItemWriter>(program, loops_, *team)
                                      : std::make_unique<ItemWriter>(program, loops_)),
       visit_(read_visit()), state_types_(interface_of(program, op).states) {
@@ -48,22 +50,26 @@ KernelWriter::KernelWriter(const ir::Program& program, const ir::Op& op, std::op
     const Reg data = array_at(TableShape::read(index), type, Memory::read_only);
     if (reads[index].access == ir::Access::whole) {
       parameters_.emplace(reads[index].value, items_->at(data, type));
+      parameter_pointers_.emplace(reads[index].value, data);
     } else {
       fields_.push_back(
           {reads[index], type, data, array_at(TableShape::ghosts(index), type, Memory::read_only)});
     }
   }
+  edge_outputs_ = op.results.size() - op.regions.back().yielded.size();
+  if (tiling) {
+    tiled_results_ = op.kind == ir::OpKind::map ? op.results.size() : edge_outputs_;
+  }
   for (const std::optional<Fold>& fold : ir::result_folds(op)) {
     const ir::TensorType& type = program.tensor(op.results[results_.size()]);
     Result result{type, fold, array_at(shape.result(results_.size()), type, Memory::written), {}};
-    if (fold) {
+    if (fold && results_.size() >= tiled_results_) {
       result.running = items_->room(type, running_lanes(type));
       items_->store(result.running, items_->filled(loops_.fold_identity(*fold, type.dtype), type),
                     running_lanes(type));
     }
     results_.push_back(result);
   }
-  edge_outputs_ = results_.size() - op.regions.back().yielded.size();
   for (std::size_t index = 0; index < shape.states; ++index) {
     waiting_.push_back(array_at(shape.state(index), state_types_[index], Memory::written));
   }
@@ -107,6 +113,22 @@ Reg KernelWriter::integer(Word word) {
   return loops_.load(table_word(TableShape::word(word)), DType::int64);
 }
 
+Reg KernelWriter::block() {
+  return team_ ? loops_.divide(loops_.thread(), device::block_threads) : visit_.block;
+}
+
+Reg KernelWriter::blocks() {
+  return loops_.divide(loops_.threads(), device::block_threads);
+}
+
+Reg KernelWriter::launch_number(std::int64_t offset) {
+  return loops_.load(loops_.advance(loops_.visit(), offset), DType::int64);
+}
+
+Reg KernelWriter::launch_array(std::int64_t offset) {
+  return loops_.load_pointer(loops_.advance(loops_.visit(), offset), Memory::read_only, 16);
+}
+
 Item KernelWriter::item_at(Reg array, const ir::TensorType& type, Reg row, int lanes) {
   return items_->at(loops_.advance(array, row, type.item_bytes()), type, lanes);
 }
@@ -146,9 +168,7 @@ Items KernelWriter::evaluate(const ir::Region& region, const Items& arguments, F
     if (read == ir::edge_id_read) {
       return ItemWriter::in_register(loops_.cast(edge_, DType::int32), {DType::int32});
     }
-    return read.access == ir::Access::whole
-               ? parameters_.at(read.value)
-               : reader(*std::ranges::find(fields_, read, &Field::read));
+    return read.access == ir::Access::whole ? parameters_.at(read.value) : reader(field(read));
   });
 }
 
@@ -258,7 +278,7 @@ void KernelWriter::fold_across_teams(const Result& result) {
 
 LoopFunction KernelWriter::finish() && {
   loops_.when(visit_.finishes, [&] {
-    for (const Result& result : results_) {
+    for (const Result& result : std::span(results_).subspan(tiled_results_)) {
       if (!result.fold) {
         continue;
       }
@@ -278,7 +298,10 @@ LoopFunction KernelWriter::finish() && {
       }
     }
   });
-  return std::move(loops_).finish();
+  LoopFunction function = std::move(loops_).finish();
+  function.tile = tiling_ ? tiling_->rows : 0;
+  function.tiled_results = tiled_results_;
+  return function;
 }
 
 } // namespace tiga::kernels

@@ -2,6 +2,7 @@
 
 #include "kernels/kernel.hpp"
 #include "kernels/team_items.hpp"
+#include "kernels/tiling.hpp"
 
 namespace tiga::kernels {
 
@@ -13,8 +14,9 @@ bool only_single_elements(const ir::Program& program, std::span<const ir::Region
 /// What all traversals share: the kernel's table, the reducer's algebra, and the results.
 class KernelWriter {
 public:
-  /// With a `team` the kernel is for a GPU.
-  KernelWriter(const ir::Program& program, const ir::Op& op, std::optional<Team> team = {});
+  /// With a `team` the kernel is for a GPU. With a `tiling`, its first region is left to tiles.
+  KernelWriter(const ir::Program& program, const ir::Op& op, std::optional<Team> team,
+               std::optional<Tiling> tiling);
   KernelWriter(const KernelWriter&) = delete;
   KernelWriter& operator=(const KernelWriter&) = delete;
 
@@ -35,6 +37,13 @@ public:
     Reg finishes;
   };
 
+  struct Result {
+    ir::TensorType type;
+    std::optional<Fold> fold;
+    Reg data;
+    Reg running; ///< The fold so far, with a lane for each row of a vector.
+  };
+
   /// Gives the items of a field for the current edge or row.
   using FieldReader = FunctionRef<Item(const Field&)>;
 
@@ -47,8 +56,24 @@ public:
   const ir::Op& op() const { return op_; }
   const Visit& visit() const { return visit_; }
   const std::vector<Field>& fields() const { return fields_; }
+  const Field& field(const ir::Read& read) const {
+    return *std::ranges::find(fields_, read, &Field::read);
+  }
+  const ir::Program& program() const { return program_; }
+  const std::optional<Tiling>& tiling() const { return tiling_; }
+  const std::vector<ir::TensorType>& state_types() const { return state_types_; }
+  std::span<const Result> tiled_results() const { return {results_.data(), tiled_results_}; }
+  Reg parameter(ir::ValueId value) const { return parameter_pointers_.at(value); }
   Reg pointer(Word word);
   Reg integer(Word word);
+
+  /// The visit's block on the CPU. On a GPU, this block of threads, and how many there are.
+  Reg block();
+  Reg blocks();
+
+  /// The fields of a GPU's Launch.
+  Reg launch_number(std::int64_t offset);
+  Reg launch_array(std::int64_t offset);
 
   /// Row `row` of an array of items of `type`, and with several lanes the rows after it.
   Item item_at(Reg array, const ir::TensorType& type, Reg row, int lanes = 1);
@@ -88,13 +113,6 @@ public:
   LoopFunction finish() &&;
 
 private:
-  struct Result {
-    ir::TensorType type;
-    std::optional<Fold> fold;
-    Reg data;
-    Reg running; ///< The fold so far, with a lane for each row of a vector.
-  };
-
   Visit read_visit();
   int lanes_of_rows() const;
   int running_lanes(const ir::TensorType& type) const;
@@ -107,12 +125,15 @@ private:
   const ir::Program& program_;
   const ir::Op& op_;
   std::optional<Team> team_;
+  std::optional<Tiling> tiling_;
   LoopWriter loops_;
   std::unique_ptr<ItemWriter> items_;
   Visit visit_{};
   std::vector<Field> fields_;
   std::map<ir::ValueId, Item> parameters_;
+  std::map<ir::ValueId, Reg> parameter_pointers_;
   std::vector<Result> results_;
+  std::size_t tiled_results_ = 0;
   std::size_t edge_outputs_ = 0;
   std::vector<ir::TensorType> state_types_;
   State waiting_;
@@ -121,6 +142,7 @@ private:
 
 void traverse_rows(KernelWriter& kernel, const graph::LayoutTraits& traits, bool edges_in_lanes);
 void traverse_slices(KernelWriter& kernel);
+void traverse_tiles(KernelWriter& kernel, const Tiling& tiling);
 void traverse_pieces(KernelWriter& kernel, const graph::LayoutTraits& traits);
 
 } // namespace tiga::kernels

@@ -52,6 +52,11 @@ Reg LoopWriter::scalar(ScalarOp op, std::vector<Reg> operands) {
   return append({.code = Code::scalar, .type = type, .operands = std::move(operands), .op = op});
 }
 
+Reg LoopWriter::multiply_add(Reg left, Reg right, Reg addend) {
+  const RegType type = type_of(addend);
+  return append({Code::fused, type, {splat(left, type.lanes), splat(right, type.lanes), addend}});
+}
+
 Reg LoopWriter::divide(Reg value, std::int64_t divisor) {
   return divisor == 1 ? value : scalar(ScalarOp::divide, {value, index(divisor)});
 }
@@ -139,6 +144,12 @@ Reg LoopWriter::in_scratch(std::size_t bytes) {
   return advance(scratch_, offset);
 }
 
+Reg LoopWriter::in_block(std::size_t bytes) {
+  const auto offset = static_cast<std::int64_t>(function_.block_bytes);
+  function_.block_bytes += round_up(bytes, 64);
+  return append({Code::shared, pointer_to(Memory::written), {}, offset});
+}
+
 Reg LoopWriter::advance(Reg pointer, Reg count, std::size_t bytes_each) {
   return append(
       {Code::advance, type_of(pointer), {pointer, count}, static_cast<std::int64_t>(bytes_each)});
@@ -187,6 +198,10 @@ void LoopWriter::unless(Reg condition, FunctionRef<void()> body) {
   when(scalar(ScalarOp::logical_not, {condition}), body);
 }
 
+void LoopWriter::leave_if(Reg condition) {
+  append({Code::leave, {}, {condition}});
+}
+
 Reg LoopWriter::thread() {
   return append({Code::thread});
 }
@@ -207,8 +222,8 @@ Reg LoopWriter::shuffle(Reg value, Reg distance, Reg width) {
   return append({Code::shuffle, type_of(value), {value, distance, width}});
 }
 
-void LoopWriter::barrier() {
-  append({Code::barrier, {}, {}, function_.team_lanes});
+void LoopWriter::barrier(int threads) {
+  append({Code::barrier, {}, {}, threads});
 }
 
 void LoopWriter::sweep(Reg begin, Reg end, Reg step, FunctionRef<void(Reg)> body) {

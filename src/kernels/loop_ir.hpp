@@ -30,16 +30,19 @@ struct RegType {
   Memory memory = Memory::written;
 };
 
-/// `thread`, `shift`, `shuffle`, `barrier` and `sweep` are for a GPU alone.
+/// `shared`, `thread`, `shift`, `shuffle`, `barrier` and `sweep` are for a GPU alone, and `leave`
+/// is for the CPU.
 enum class Code : std::uint8_t {
   parameter,  ///< Pointer number `integer` of the function's three: table, visit and scratch.
   constant,   ///< `real` for a float, and `integer` otherwise.
   scalar,     ///< `op` on operands with equal lanes. `where` also chooses between pointers.
+  fused,      ///< (x, y, z): x * y + z, rounded once where the processor can.
   cast,       ///< (value). A half is cast only to and from float32.
   splat,      ///< (value): one lane, repeated.
   extract,    ///< (vector): its lanes from `integer` on.
   assemble,   ///< (lane...)
   local,      ///< A pointer to `integer` bytes that are private to this call.
+  shared,     ///< A pointer `integer` bytes into the memory of this block of threads.
   advance,    ///< (pointer, count): `count` times `integer` bytes further on.
   load,       ///< (pointer). A pointer that it loads is a multiple of `integer` on a GPU.
   load_index, ///< (pointer): an unsigned number of `integer` bytes, as an int64.
@@ -48,7 +51,8 @@ enum class Code : std::uint8_t {
   shuffle,    ///< (value, distance, width): that of the lane at `distance`, by exclusive or.
   store,      ///< (pointer, value)
   prefetch,   ///< (pointer)
-  barrier,    ///< Waits for the `integer` lanes of this team, and then sees what they stored.
+  barrier,    ///< Waits for this team or block of `integer` threads, and sees what they stored.
+  leave,      ///< (condition): if it is true, ends the loop that this stands directly in.
   sweep,      ///< (begin, end, step): a loop whose step is not a constant.
   loop,       ///< (begin, end): opens a block that runs for each index in steps of `integer`.
   when,       ///< (condition): opens a block that runs if it is true.
@@ -68,6 +72,9 @@ struct LoopFunction {
   std::vector<Instruction> code = {};
   std::size_t scratch_bytes = 0; ///< What each thread or team must pass as its third parameter.
   int team_lanes = 1;
+  std::size_t block_bytes = 0;   ///< What `shared` points into.
+  std::int64_t tile = 0;         ///< How many edges or rows it computes at once, if it has tiles.
+  std::size_t tiled_results = 0; ///< The first so many are delivered by whole blocks.
 };
 
 /// What a GPU kernel may assume of the address of an array with such items.
@@ -92,6 +99,9 @@ public:
   Reg scalar(ir::ScalarOp op, std::vector<Reg> operands);
   Reg add(Reg left, Reg right) { return scalar(ir::ScalarOp::add, {left, right}); }
   Reg subtract(Reg left, Reg right) { return scalar(ir::ScalarOp::subtract, {left, right}); }
+  Reg multiply_add(Reg left, Reg right, Reg addend);
+  Reg least(Reg left, Reg right) { return scalar(ir::ScalarOp::minimum, {left, right}); }
+  Reg less(Reg left, Reg right) { return scalar(ir::ScalarOp::less, {left, right}); }
   Reg divide(Reg value, std::int64_t divisor);
   Reg remainder(Reg value, std::int64_t divisor);
   Reg scale(Reg value, std::int64_t factor);
@@ -110,6 +120,7 @@ public:
   Reg local(DType dtype, std::int64_t count);
   Reg on_stack(std::size_t bytes);
   Reg in_scratch(std::size_t bytes);
+  Reg in_block(std::size_t bytes);
   Reg advance(Reg pointer, Reg count, std::size_t bytes_each);
   Reg advance(Reg pointer, std::int64_t bytes);
   Reg load(Reg pointer, DType dtype, int lanes = 1);
@@ -122,6 +133,7 @@ public:
   void loop(Reg begin, Reg end, std::int64_t step, FunctionRef<void(Reg index)> body);
   void when(Reg condition, FunctionRef<void()> body);
   void unless(Reg condition, FunctionRef<void()> body);
+  void leave_if(Reg condition);
 
   Reg thread();
   Reg threads();
@@ -129,7 +141,8 @@ public:
   Reg shift_right(Reg value, Reg bits);
   /// All of the aligned `width` lanes around this one must take part.
   Reg shuffle(Reg value, Reg distance, Reg width);
-  void barrier();
+  void barrier() { barrier(function_.team_lanes); }
+  void barrier(int threads);
   void sweep(Reg begin, Reg end, Reg step, FunctionRef<void(Reg index)> body);
 
   LoopFunction finish() && { return std::move(function_); }

@@ -8,9 +8,9 @@ namespace tiga::kernels {
 namespace {
 
 constexpr auto code_names = std::to_array<std::string_view>(
-    {"parameter", "constant", "",        "cast",       "splat",  "extract", "assemble",
-     "local",     "advance",  "load",    "load_index", "thread", "shift",   "shuffle",
-     "store",     "prefetch", "barrier", "sweep",      "loop",   "when",    "end"});
+    {"parameter", "constant", "",        "fused", "cast",       "splat",  "extract", "assemble",
+     "local",     "shared",   "advance", "load",  "load_index", "thread", "shift",   "shuffle",
+     "store",     "prefetch", "barrier", "leave", "sweep",      "loop",   "when",    "end"});
 static_assert(code_names.size() == static_cast<std::size_t>(Code::end) + 1);
 
 std::string spelled(const RegType& type) {
@@ -38,6 +38,7 @@ std::string_view integer_label(Code code) {
   case Code::extract:
     return "from";
   case Code::local:
+  case Code::shared:
   case Code::advance:
   case Code::load_index:
     return "bytes";

@@ -28,14 +28,14 @@ bool repeats_in_place(Shape from, const Shape& to) {
 
 } // namespace
 
-Team team_for(const ir::Program& program, const ir::Op& op) {
+Team team_for(const ir::Program& program, std::span<const ir::Region> regions) {
   std::vector<TensorType> types;
   const auto note = [&](const ir::ValueIds& values) {
     for (const ir::ValueId value : values) {
       types.push_back(program.tensor(value));
     }
   };
-  for (const ir::Region& region : op.regions) {
+  for (const ir::Region& region : regions) {
     note(region.arguments);
     note(region.yielded);
     for (const ir::Op& inner : region.ops) {

@@ -8,6 +8,8 @@
 // score for each head reaches that head's values with no traffic between lanes, and a sum over a
 // head is a few shuffles. Any other movement of elements goes through the team's scratch.
 
+#include <span>
+
 #include "kernels/items.hpp"
 
 namespace tiga::kernels {
@@ -18,7 +20,8 @@ struct Team {
   int cell = 1;           ///< The most elements that a cell has.
 };
 
-Team team_for(const ir::Program& program, const ir::Op& op);
+/// For the items of `regions`.
+Team team_for(const ir::Program& program, std::span<const ir::Region> regions);
 
 class TeamItemWriter final : public ItemWriter {
 public:

@@ -3,7 +3,7 @@
 #include <cstddef>
 
 #include "graph/pieces.hpp"
-#include "kernels/edge_addresses.hpp"
+#include "kernels/tiled_function.hpp"
 
 namespace tiga::kernels {
 namespace {
@@ -23,11 +23,26 @@ public:
         zero_(small(0)), one_(small(1)) {}
 
   void run() {
-    const Reg bundles = array_of(offsetof(Launch, bundles));
-    const Reg warps = loops_.divide(loops_.threads(), graph::warp_lanes);
-    loops_.sweep(
-        kernel_.visit().block, number_of(offsetof(Launch, bundle_count)), warps,
-        [&](Reg at) { reduce_bundle(loops_.advance(bundles, at, sizeof(graph::Bundle))); });
+    const auto for_bundles = [&](Reg first, Reg step, FunctionRef<void(Reg record)> body) {
+      loops_.sweep(first, kernel_.launch_number(offsetof(Launch, bundle_count)), step, [&](Reg at) {
+        body(loops_.advance(kernel_.launch_array(offsetof(Launch, bundles)), at,
+                            sizeof(graph::Bundle)));
+      });
+    };
+    const auto by_warps = [&] {
+      for_bundles(kernel_.visit().block, loops_.divide(loops_.threads(), graph::warp_lanes),
+                  [&](Reg record) { reduce_bundle(record); });
+    };
+    const std::optional<Tiling>& tiling = kernel_.tiling();
+    if (!tiling) {
+      return by_warps();
+    }
+    EdgeTile tile(kernel_, edges_, *tiling);
+    loops_.when(merges(), by_warps);
+    loops_.unless(merges(), [&] {
+      for_bundles(kernel_.block(), kernel_.blocks(),
+                  [&](Reg record) { reduce_tile(tile, record, tiling->machine.threads); });
+    });
   }
 
 private:
@@ -49,64 +64,113 @@ private:
   Reg narrowed(Reg number) { return loops_.cast(number, DType::int32); }
   Reg widened(Reg number) { return loops_.cast(number, DType::int64); }
 
-  Reg number_of(std::int64_t offset) {
-    return loops_.load(loops_.advance(loops_.visit(), offset), DType::int64);
+  Reg merges() {
+    return loops_.cast(kernel_.launch_number(offsetof(Launch, merges)), DType::boolean);
   }
 
-  Reg array_of(std::int64_t offset) {
-    return loops_.load_pointer(loops_.advance(loops_.visit(), offset), Memory::read_only, 16);
+  /// The fields of graph::Bundle, and of graph::Piece.
+  struct Bundle {
+    Reg first_piece;
+    Reg end_piece;
+    Reg crew_bits;
+    Reg keeps_states;
+  };
+  struct Piece {
+    Reg first_slot;
+    Reg row;
+    Reg length;
+  };
+
+  Bundle bundle_at(Reg record) {
+    const Reg words = loops_.load(record, DType::int32, 4);
+    return {loops_.extract(words, 0, 1), loops_.extract(words, 1, 1), loops_.extract(words, 2, 1),
+            loops_.cast(loops_.extract(words, 3, 1), DType::boolean)};
+  }
+
+  Piece piece_at(Reg number) {
+    const Reg words = loops_.load(loops_.advance(kernel_.launch_array(offsetof(Launch, pieces)),
+                                                 number, sizeof(graph::Piece)),
+                                  DType::int64, 2);
+    const Reg row_and_length = loops_.extract(words, 1, 1);
+    return {loops_.extract(words, 0, 1), narrowed(row_and_length),
+            narrowed(loops_.shift_right(row_and_length, small(32)))};
+  }
+
+  void reduce_tile(EdgeTile& tile, Reg record, int threads) {
+    const Bundle bundle = bundle_at(record);
+    const int lanes = kernel_.team_lanes();
+    const auto for_pieces = [&](FunctionRef<void(Reg number, const Piece&, Reg before)> body) {
+      const Reg team = narrowed(loops_.divide(loops_.remainder(loops_.thread(), threads), lanes));
+      loops_.loop(
+          loops_.add(bundle.first_piece, team), bundle.end_piece, threads / lanes, [&](Reg number) {
+            Piece piece = piece_at(number);
+            const Reg both = piece.length;
+            piece.length = loops_.shift_right(both, small(16));
+            body(number, piece, loops_.subtract(both, loops_.shift_left(piece.length, small(16))));
+          });
+      loops_.barrier(threads);
+    };
+    for_pieces([&](Reg, const Piece& piece, Reg before) {
+      edges_.enter_row(piece.row);
+      loops_.loop(narrowed(loops_.remainder(loops_.thread(), lanes)), piece.length, lanes,
+                  [&](Reg step) {
+                    tile.note(loops_.add(before, step), widened(piece.row),
+                              loops_.add(piece.first_slot, widened(step)));
+                  });
+    });
+    loops_.when(loops_.less(zero_, bundle.crew_bits),
+                [&] { tile.send(widened(bundle.crew_bits)); });
+    for_pieces([&](Reg number, const Piece& piece, Reg before) {
+      const State state = kernel_.new_state(1);
+      kernel_.store_state(state, kernel_.identity(piece.row));
+      loops_.loop(before, loops_.add(before, piece.length), 1,
+                  [&](Reg edge) { kernel_.combine_into(state, tile.messages(edge)); });
+      keep_or_finish(state, number, piece.row, bundle.keeps_states);
+    });
   }
 
   void reduce_bundle(Reg record) {
-    const Reg bundle = loops_.load(record, DType::int32, 4);
-    const auto field = [&](std::size_t offset) {
-      return loops_.extract(bundle, static_cast<int>(offset / 4), 1);
-    };
-    const Reg bits = splits_ && teams_ > 1 ? field(offsetof(graph::Bundle, crew_bits)) : zero_;
+    const Bundle bundle = bundle_at(record);
+    const Reg bits = splits_ && teams_ > 1 ? bundle.crew_bits : zero_;
     const Reg team = narrowed(
         loops_.divide(loops_.remainder(loops_.thread(), graph::warp_lanes), kernel_.team_lanes()));
     const Reg position = loops_.shift_right(team, bits);
     const Crew crew{bits, loops_.subtract(team, loops_.shift_left(position, bits))};
-    const Reg keeps = loops_.cast(field(offsetof(graph::Bundle, keeps_states)), DType::boolean);
-    loops_.sweep(loops_.add(field(offsetof(graph::Bundle, first_piece)), position),
-                 field(offsetof(graph::Bundle, end_piece)), loops_.shift_right(small(teams_), bits),
-                 [&](Reg piece) { reduce_piece(piece, crew, keeps); });
+    loops_.sweep(loops_.add(bundle.first_piece, position), bundle.end_piece,
+                 loops_.shift_right(small(teams_), bits),
+                 [&](Reg piece) { reduce_piece(piece, crew, bundle.keeps_states); });
   }
 
-  void reduce_piece(Reg piece, const Crew& crew, Reg keeps_state) {
-    const Reg record =
-        loops_.load(loops_.advance(array_of(offsetof(Launch, pieces)), piece, sizeof(graph::Piece)),
-                    DType::int64, 2);
-    const Reg row_and_length = loops_.extract(record, 1, 1);
-    const Reg length = narrowed(loops_.shift_right(row_and_length, small(32)));
-    const Reg row = narrowed(row_and_length);
-    const Share share = share_of(loops_.extract(record, 0, 1), length, crew);
+  State waiting(Reg place) { return kernel_.state_at(kernel_.waiting_states(), place); }
 
+  void keep_or_finish(const State& state, Reg piece, Reg row, Reg keeps_state) {
+    loops_.unless(keeps_state, [&] { kernel_.finish_row(row, kernel_.load_state(state)); });
+    loops_.when(keeps_state, [&] {
+      const Reg place = loops_.load_index(kernel_.launch_array(offsetof(Launch, places)), piece, 4);
+      kernel_.store_state(waiting(place), kernel_.load_state(state));
+    });
+  }
+
+  void reduce_piece(Reg number, const Crew& crew, Reg keeps_state) {
+    const Piece piece = piece_at(number);
+    const Share share = share_of(piece.first_slot, piece.length, crew);
     const State state = kernel_.new_state(1);
-    kernel_.store_state(state, kernel_.identity(row));
-    const auto finish = [&] { kernel_.finish_row(row, kernel_.load_state(state)); };
+    kernel_.store_state(state, kernel_.identity(piece.row));
     if (!splits_) {
-      reduce_edges(state, row, share);
-      return finish();
+      reduce_edges(state, piece.row, share);
+      return kernel_.finish_row(piece.row, kernel_.load_state(state));
     }
-    const auto waiting = [&](Reg place) {
-      return kernel_.state_at(kernel_.waiting_states(), place);
-    };
-    const Reg merges = loops_.cast(number_of(offsetof(Launch, merges)), DType::boolean);
-    loops_.unless(merges, [&] { reduce_edges(state, row, share); });
-    loops_.when(merges, [&] {
+    if (!kernel_.tiling()) {
+      loops_.unless(merges(), [&] { reduce_edges(state, piece.row, share); });
+    }
+    loops_.when(merges(), [&] {
       loops_.loop(zero_, share.steps, 1, [&](Reg step) {
         kernel_.combine_into(state, kernel_.load_state(waiting(slot_of(share, step))));
       });
     });
     merge_crew(state, crew);
-    loops_.when(loops_.scalar(ScalarOp::equal, {crew.member, zero_}), [&] {
-      loops_.unless(keeps_state, finish);
-      loops_.when(keeps_state, [&] {
-        const Reg place = loops_.load_index(array_of(offsetof(Launch, places)), piece, 4);
-        kernel_.store_state(waiting(place), kernel_.load_state(state));
-      });
-    });
+    loops_.when(loops_.scalar(ScalarOp::equal, {crew.member, zero_}),
+                [&] { keep_or_finish(state, number, piece.row, keeps_state); });
   }
 
   /// Teams take turns, so that they read neighbouring slots. Where order matters each takes a run.
@@ -182,6 +246,7 @@ private:
         }
       }
     };
+    edges_.enter_row(row);
     load(true, zero_, zero_);
     const Reg last = loops_.subtract(share.steps, one_);
     loops_.loop(zero_, share.steps, batch, [&](Reg done) {

@@ -55,7 +55,7 @@ Derivative split(ir::Program forward, const ir::Program& joint) {
 } // namespace
 
 Derivative differentiate(const ir::Program& original, const std::vector<std::size_t>& wrt) {
-  const ir::Program program = unfuse(remove_dead_code(original), wrt);
+  const ir::Program program = unfuse(hoist_products(original), wrt);
   const ir::Region& body = program.body;
   ir::Recorder recorder;
   ir::Replay replay(program, recorder);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <list>
 
+#include "ir/products.hpp"
 #include "passes/passes.hpp"
 
 namespace tiga::passes {
@@ -37,6 +38,7 @@ public:
   explicit Fuser(ir::Program& program) : program_(program) {}
 
   void run(ir::Region& region) {
+    products_ = ir::matrix_products(program_, region);
     for (Op& op : hoist_item_ops(program_, std::move(region.ops))) {
       if (op.is_tensor_op()) {
         join(host_for(op), op);
@@ -88,6 +90,7 @@ private:
     });
     const std::size_t host = fused_.rend() - last - 1;
     if (last != fused_.rend() && !last->has_frontier &&
+        (last->kind == OpKind::map || !products_.contains(op.results[0])) &&
         std::ranges::all_of(op.operands,
                             [&](ValueId value) { return known_inside(value, host); })) {
       return host;
@@ -145,6 +148,7 @@ private:
   }
 
   ir::Program& program_;
+  std::set<ValueId> products_;
   std::vector<Op> fused_;
   std::map<ValueId, Origin> origins_;
 };

@@ -26,7 +26,7 @@ std::size_t state_bytes(const ir::Program& program, const Op& apply) {
 bool can_merge(const Op& op) {
   return op.kind == OpKind::all_reduce ||
          (op.kind == OpKind::apply && !op.has_frontier && !op.attributes.scan() &&
-          op.attributes.texts("edge_outputs").empty());
+          !op.attributes.prunes() && op.attributes.texts("edge_outputs").empty());
 }
 
 bool are_siblings(const ir::Program& program, const Op& one, const Op& other) {
@@ -41,7 +41,21 @@ bool are_siblings(const ir::Program& program, const Op& one, const Op& other) {
          state_bytes(program, one) + state_bytes(program, other) <= most_state_bytes;
 }
 
-void merge_into(Op& one, const Op& other) {
+/// Folded parts need no share, so any region of the right types will do for them.
+bool has_share_or_folds(ir::Program& program, Op& apply) {
+  ir::Region& share = apply.regions[static_cast<std::size_t>(ApplyRegion::share)];
+  const ir::Region& combine = apply.region(ApplyRegion::combine);
+  if (share.yielded.empty() && ir::partwise_folds(combine)) {
+    for (const ir::ValueId argument : combine.arguments) {
+      share.arguments.push_back(program.add_value(program.types[argument]));
+    }
+    share.yielded.assign(share.arguments.end() - std::ssize(combine.yielded),
+                         share.arguments.end());
+  }
+  return !share.yielded.empty();
+}
+
+void merge_into(ir::Program& program, Op& one, Op& other) {
   one.results = joined(one.results, other.results);
   if (one.kind == OpKind::all_reduce) {
     one.operands = joined(one.operands, other.operands);
@@ -49,6 +63,10 @@ void merge_into(Op& one, const Op& other) {
   }
   one.attributes.entries["row_outputs"] =
       joined(one.attributes.texts("row_outputs"), other.attributes.texts("row_outputs"));
+  // Gradients have been taken, but tiles use a share too.
+  const bool keeps_share = (!one.region(ApplyRegion::share).yielded.empty() ||
+                            !other.region(ApplyRegion::share).yielded.empty()) &&
+                           has_share_or_folds(program, one) && has_share_or_folds(program, other);
   const auto parts = std::ssize(one.region(ApplyRegion::identity).yielded);
   const auto more_parts = std::ssize(other.region(ApplyRegion::identity).yielded);
   for (std::size_t index = 0; index < one.regions.size(); ++index) {
@@ -58,14 +76,19 @@ void merge_into(Op& one, const Op& other) {
               joined(region.yielded, more.yielded)};
   }
   // Both left states come before the right ones.
-  const auto both = one.regions[static_cast<std::size_t>(ApplyRegion::combine)].arguments.begin();
-  std::rotate(both + parts, both + (2 * parts), both + (2 * parts) + more_parts);
-  one.regions[static_cast<std::size_t>(ApplyRegion::share)] = {}; // gradients have been taken
+  for (const ApplyRegion which : {ApplyRegion::combine, ApplyRegion::share}) {
+    ir::Region& region = one.regions[static_cast<std::size_t>(which)];
+    if (const auto both = region.arguments.begin(); which == ApplyRegion::combine || keeps_share) {
+      std::rotate(both + parts, both + (2 * parts), both + (2 * parts) + more_parts);
+    } else {
+      region = {};
+    }
+  }
 }
 
 /// Merges the next sibling into `ops[first]`, and moves what that needs before it. Returns whether
 /// there was one.
-bool merge_next(const ir::Program& program, std::vector<Op>& ops, std::size_t first) {
+bool merge_next(ir::Program& program, std::vector<Op>& ops, std::size_t first) {
   std::set<ir::ValueId> later(ops[first].results.begin(), ops[first].results.end());
   const auto is_independent = [&](const Op& op) {
     return std::ranges::none_of(ir::inputs_of(op),
@@ -76,7 +99,7 @@ bool merge_next(const ir::Program& program, std::vector<Op>& ops, std::size_t fi
     if (!is_independent(*op)) {
       later.insert(op->results.begin(), op->results.end());
     } else if (are_siblings(program, *begin, *op)) {
-      merge_into(*begin, *op);
+      merge_into(program, *begin, *op);
       std::rotate(begin, begin + 1, std::stable_partition(begin + 1, op, is_independent));
       ops.erase(op);
       return true;
@@ -85,7 +108,7 @@ bool merge_next(const ir::Program& program, std::vector<Op>& ops, std::size_t fi
   return false;
 }
 
-void visit(const ir::Program& program, ir::Region& region) {
+void visit(ir::Program& program, ir::Region& region) {
   for (std::size_t index = 0; index < region.ops.size();) {
     index += can_merge(region.ops[index]) && merge_next(program, region.ops, index) ? 0 : 1;
   }

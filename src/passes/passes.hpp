@@ -11,6 +11,11 @@ ir::Program remove_dead_code(ir::Program program);
 /// computes on its way.
 ir::Program hoist_invariants(ir::Program program);
 
+/// Computes once a node what an edge function multiplies by a parameter matrix, as far as that
+/// depends on one end alone. Any such product then sums over the matrix's first axis, so that its
+/// rows are read whole. Nothing dead is left.
+ir::Program hoist_products(ir::Program program);
+
 /// Finds each loop that has `x = min(x, apply(x))`, or the same with max, where a message depends
 /// on the source's `x` and on invariants. Only the edges of sources that changed can then change
 /// anything. Such an apply gets `has_frontier`, and the results that FrontierResult lists; counts
@@ -40,7 +45,7 @@ std::vector<bool> values_that_differ(const ir::Program& program);
 
 /// Moves every tensor operation into the node function of an apply or a map. An operation joins
 /// the last one over the same rows if all that it reads is known there, so that a chain of them is
-/// one pass over memory.
+/// one pass over memory. A matrix product joins only a map, which can take many rows at once.
 ir::Program fuse(ir::Program program);
 
 /// Gives each item region its own copy of the constants that it uses, so that they fold into code.

@@ -4,7 +4,7 @@
 namespace tiga::passes {
 
 ir::Program optimize(ir::Program program) {
-  program = remove_dead_code(std::move(program)); // so that nothing dead keeps a chain apart
+  program = hoist_products(std::move(program));
   program = hoist_invariants(std::move(program));
   program = find_frontiers(std::move(program));
   program = remove_dead_code(std::move(program));

@@ -189,6 +189,7 @@ private:
     if (!op.region(ApplyRegion::share).yielded.empty()) {
       reducer.combine = of_pair(ApplyRegion::combine);
       reducer.share = of_pair(ApplyRegion::share);
+      reducer.prunes = op.attributes.prunes();
       return apply(relation, [&] { return send(op, {}); }, reducer);
     }
     const auto ops = ir::partwise_folds(op.region(ApplyRegion::combine));

@@ -7,6 +7,7 @@
 #include "base/hash.hpp"
 #include "base/parallel.hpp"
 #include "comm/collectives.hpp"
+#include "graph/patterns.hpp"
 #include "runtime/page_halo.hpp"
 #include "runtime/paging.hpp"
 
@@ -118,7 +119,7 @@ bool on_any_rank(comm::Communicator& comm, bool holds) {
 
 void lower_in_memory(comm::Communicator& comm, const partition::LocalGraph& graph,
                      const Array<std::int64_t>& own) {
-  const graph::Csr& csr = graph.csr;
+  const graph::Csr csr = graph::listed(graph.csr);
   const Forest forest(csr.owned_sources + csr.ghost_sources);
   forest.join_rows(csr.row_starts, csr.sources, 0);
   const Labels labels(forest);

@@ -69,6 +69,9 @@ public:
   virtual graph::LayoutKind choose_layout(const ir::Program& program, const ir::Op& apply,
                                           bool repeated) const = 0;
 
+  /// Whether it can run an apply over the layout of `tiles`.
+  virtual bool can_tile(const ir::Program&, const ir::Op& /*apply*/) const { return false; }
+
   /// The program must outlive the routine. Only an apply heeds `traits`.
   virtual std::unique_ptr<Routine> compile(const ir::Program& program, const ir::Op& op,
                                            const graph::LayoutTraits& traits) const = 0;

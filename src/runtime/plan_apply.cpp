@@ -12,6 +12,8 @@ namespace {
 
 using graph::LayoutKind;
 
+constexpr std::int64_t least_tiled_rows = graph::tile_rows / 8;
+
 std::string describe(const graph::Layout& layout, std::string_view which) {
   return fmt::format("{}{}, {} blocks", name_of(layout.kind), which, layout.blocks);
 }
@@ -72,13 +74,14 @@ KernelRequest Planner::request_for(const ir::Op& apply, Layouts& layouts) {
       (!plan_.environment_.overlap || std::ranges::all_of(order.halo.receives, is_near))) {
     kind = LayoutKind::rows;
   }
+  if (const graph::Csr& csr = layouts.csr(); csr.patterns) {
+    const bool fills_tiles = csr.patterns->ranges == csr.rows() && csr.rows() >= least_tiled_rows;
+    kind =
+        fills_tiles && executor_.can_tile(program_, apply) ? LayoutKind::tiles : LayoutKind::rows;
+  }
   const graph::Layout& layout = layouts.get(order.renumbering, kind, ir::addresses_edges(apply),
                                             hubs_first ? order.early.ghosts() : 0);
-  const std::size_t id_bytes = layout.edge_ids ? layout.edge_ids->width() : 0;
-  return {&apply,
-          layouts.csr().rows(),
-          &layout,
-          {layout.kind, layout.mixes_ghosts, id_bytes, repeated}};
+  return {&apply, layouts.csr().rows(), &layout, traits_of(layout, repeated)};
 }
 
 std::uint64_t Planner::signature_of(const ir::Op& apply) const {
@@ -158,10 +161,14 @@ void Planner::plan_paged_apply(const ir::Op& op, const graph::StoredRows& stored
            relation.transposed ? "transposed" : "");
 }
 
-/// On a GPU, on disk and against the edges' direction, such an apply visits every edge.
+/// Such an apply visits every edge unless the host has a list of them, in this direction.
 bool Planner::follows_frontier(const ir::Op& op) const {
-  return op.has_frontier && !device_.is_gpu() && !relations_.at(op.operands[0]).transposed &&
-         !relations_.at(op.operands[0]).graph->local().stored;
+  if (!op.has_frontier || device_.is_gpu()) {
+    return false;
+  }
+  const BoundRelation& relation = relations_.at(op.operands[0]);
+  return !relation.transposed && !relation.graph->local().stored &&
+         !relation.graph->local().csr.patterns;
 }
 
 void Planner::plan_frontier(const ir::Op& op) {
@@ -169,11 +176,8 @@ void Planner::plan_frontier(const ir::Op& op) {
   const passes::Messages& messages = plan_.compilation_->messages_of(op);
   const graph::Layout& layout =
       graph.layouts().get({}, LayoutKind::rows, ir::addresses_edges(op), 0);
-  const std::shared_ptr<Call> call = make_call(
-      {&op,
-       graph.local().rows(),
-       &layout,
-       {layout.kind, layout.mixes_ghosts, layout.edge_ids ? layout.edge_ids->width() : 0}});
+  const std::shared_ptr<Call> call =
+      make_call({&op, graph.local().rows(), &layout, traits_of(layout)});
   const std::size_t of_messages = requests_.size();
   requests_.push_back({&messages.map, 0, nullptr, {}});
   const std::shared_ptr<Frontier> frontier = Frontier::make(

@@ -10,7 +10,8 @@ namespace {
 
 graph::BlockGraph::Bytes bytes_of_a_step(const ir::Program& program, const ir::Op& apply,
                                          const graph::Layout& layout) {
-  graph::BlockGraph::Bytes bytes{layout.kind == graph::LayoutKind::sliced ? 2 : 4, 0};
+  const int index_bytes = layout.kind == graph::LayoutKind::sliced ? 2 : 4;
+  graph::BlockGraph::Bytes bytes{traits_of(layout).has_patterns ? 0 : index_bytes, 0};
   for (const ir::Read& read : ir::reads_of(program, apply)) {
     if (const ir::TensorType& type = program.tensor(read.value); type.has_rows()) {
       (read.access == ir::Access::edge ? bytes.of_edge : bytes.of_row) +=
@@ -40,9 +41,10 @@ bool Planner::can_run_as_wavefront(const ir::Op& loop, const Step& step) const {
   const auto has = [&](TaskKind kind) {
     return std::ranges::count(step.tasks, kind, &Task::kind) > 0;
   };
-  return has(TaskKind::interior) && !has(TaskKind::copy) && !has(TaskKind::arrange) &&
-         !relation.transposed && !relation.order->by_degree && !relation.graph->local().bipartite &&
-         std::ranges::all_of(apply.results, is_by_row);
+  const auto& patterns = relation.graph->local().csr.patterns;
+  return !(patterns && patterns->ranges > 0) && has(TaskKind::interior) && !has(TaskKind::copy) &&
+         !has(TaskKind::arrange) && !relation.transposed && !relation.order->by_degree &&
+         !relation.graph->local().bipartite && std::ranges::all_of(apply.results, is_by_row);
 }
 
 void Planner::plan_wavefront(Loop& loop) {

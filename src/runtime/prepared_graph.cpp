@@ -19,11 +19,21 @@ std::int64_t lead_of_near_sources(const graph::Csr& csr) {
   std::int64_t lead = 0;
   for (std::int64_t index = 0; index < std::min(samples, csr.edges()); ++index) {
     const auto edge = static_cast<std::int64_t>(mix(0, index) % csr.edges());
-    if (csr.sources[edge] < csr.owned_sources) {
+    if (!csr.patterns && csr.sources[edge] < csr.owned_sources) {
       lead += std::abs(csr.sources[edge] - csr.row_of(edge)) < half_a_tile ? 1 : -1;
     }
   }
   return lead;
+}
+
+Array<std::int64_t> degrees_of(const graph::Csr& csr) {
+  Array<std::int64_t> degrees(csr.rows());
+  parallel_ranges(degrees.size(), light_grain, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t row = begin; row < end; ++row) {
+      degrees[row] = csr.degree(row);
+    }
+  });
+  return degrees;
 }
 
 } // namespace
@@ -63,13 +73,7 @@ Buffer PreparedGraph::in_degrees() const {
     };
     return generated<std::int64_t>(local_.rows(), differences);
   }
-  Array<std::int64_t> degrees(local_.csr.rows());
-  parallel_ranges(degrees.size(), light_grain, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t row = begin; row < end; ++row) {
-      degrees[row] = local_.csr.degree(row);
-    }
-  });
-  return degrees.buffer();
+  return degrees_of(local_.csr).buffer();
 }
 
 const Buffer& PreparedGraph::out_degrees() {
@@ -79,8 +83,10 @@ const Buffer& PreparedGraph::out_degrees() {
                        : count_out_degrees(comm_, local_, *stored);
   }
   if (!out_degrees_) {
-    out_degrees_ =
-        local_.halo.fold_ghosts(comm_, graph::count_source_uses(local_.csr), Fold::sum).buffer();
+    const graph::Csr& csr = local_.csr;
+    const Array<std::int64_t> uses =
+        csr.patterns ? degrees_of(graph::transposed(csr)) : graph::count_source_uses(csr);
+    out_degrees_ = local_.halo.fold_ghosts(comm_, uses, Fold::sum).buffer();
   }
   return *out_degrees_;
 }

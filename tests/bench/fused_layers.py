@@ -3,6 +3,7 @@
 As a script it prints the memory that two steps of one of them take.
 """
 
+import functools
 import importlib
 import sys
 import warnings
@@ -12,6 +13,7 @@ import scipy.sparse as sp
 import torch
 import torch.nn.functional as F
 from products import THREADS
+from torch import nn
 
 import tiga as tg
 
@@ -45,6 +47,7 @@ class Layer:
         return run
 
     def functions(self):
+        torch.compiler.reset()  # or it would take a second shape for one that varies
         return {"Tiga": self.tiga, "PyG": self.peer, "PyG compiled": torch.compile(self.peer)}
 
     def steps(self):
@@ -127,7 +130,38 @@ class Max(Layer):
         return super().functions() | {"PyG sparse": lambda x: self.conv(x, adjacency)}
 
 
+class Mlp(Layer):
+    """Two layers on both ends' features. The last activation keeps one of them on the edges."""
+
+    class MlpConv(pyg.nn.MessagePassing):
+        def forward(self, edge_index, x, module):
+            return self.propagate(edge_index, x=x, module=module)
+
+        def message(self, x_j, x_i, module):
+            return module(torch.cat([x_j, x_i], -1))
+
+    def __init__(self, width, matrix, device="cpu"):
+        self.shapes = ((width,),)
+        super().__init__(matrix, device)
+        layers = nn.Linear(2 * width, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU()
+        self.module = nn.Sequential(*layers).to(device)
+        self.inputs += self.module.parameters()
+        self.kernel, self.conv = tg.MessagePassing(), self.MlpConv()
+        traced = tg.nn.trace(self.module)
+        self.kernel.edge = lambda src, dst, edge: traced(src.x, dst.x)
+
+    def tiga(self, x, *_):
+        return self.kernel(graph=self.graph, ndata={"x": x})
+
+    def peer(self, x, *_):
+        return self.conv(self.edge_index, x, self.module)
+
+
 LAYERS = {"GAT, 4 heads of 16": Gat, "flux, width 16": Flux, "max, width 64": Max}
+NARROW_MLPS, WIDE_MLPS = (
+    {f"MLP, width {width}": functools.partial(Mlp, width) for width in widths}
+    for widths in ((8, 16, 32), (64, 128))
+)
 
 
 def resident(field):
@@ -138,9 +172,10 @@ def resident(field):
 if __name__ == "__main__":
     label, who, path = sys.argv[1:]
     whole = sp.load_npz(path).astype(np.float32)
-    step = LAYERS[label](whole).steps()[who]
+    layer = (LAYERS | NARROW_MLPS | WIDE_MLPS)[label]
+    step = layer(whole).steps()[who]
     # Neither compiler's memory is counted. Tiga's transpose of the graph is.
-    (LAYERS[label](whole[:99, :99]).steps()[who] if who == "Tiga" else step)()
+    (layer(whole[:99, :99]).steps()[who] if who == "Tiga" else step)()
     with open("/proc/self/clear_refs", "w") as peak:
         peak.write("5")
     before = resident("VmRSS")

@@ -2,7 +2,8 @@
 
 import cusparse
 import torch
-from fused_layers import LAYERS
+from fused_layers import LAYERS, NARROW_MLPS, WIDE_MLPS
+from implicit_rows import attention
 from python_rows import WIDTHS, Weighted, compare, matrices, torch_csr
 
 import tiga as tg
@@ -37,12 +38,21 @@ def peak_bytes(step):
     return torch.cuda.max_memory_allocated() - before
 
 
-def gpu_fused(board):
+def gpu_fused(board, row="gpu-fused", layers=LAYERS):
     for name, matrix, _ in matrices(board):
-        for label, layer in LAYERS.items():
+        for label, layer in layers.items():
             steps = layer(matrix, "cuda").steps()
             peers = {who: step for who, step in steps.items() if who != "Tiga"}
-            case = compare(board, "gpu-fused", f"GPU, {name}, {label}", steps["Tiga"], peers)
+            case = compare(board, row, f"GPU, {name}, {label}", steps["Tiga"], peers)
             for who, step in steps.items():
                 case.note += f"; {who} {peak_bytes(step) / 1e6:.0f} MB"
-    return [f"gpu-fused ran on an {card()}"]
+    return [f"{row} ran on an {card()}"]
+
+
+def gpu_mlp(board):
+    return gpu_fused(board, "gpu-mlp", NARROW_MLPS) + gpu_fused(board, "gpu-mlp-wide", WIDE_MLPS)
+
+
+def gpu_attention(board):
+    attention(board, "gpu-attention", "cuda", 8192)
+    return [f"gpu-attention ran on an {card()}"]

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 import torch
-from fused_layers import LAYERS
+from fused_layers import LAYERS, NARROW_MLPS, WIDE_MLPS
 from inputs import Inputs
 from products import THREADS, MklMatrix
 
@@ -144,18 +144,22 @@ def features(board):
     return []
 
 
-def fused(board):
+def fused(board, row="fused", layers=LAYERS, smaller=1):
     script = Path(__file__).with_name("fused_layers.py")
-    for name, matrix, path in matrices(board, smaller=1):
-        for label, layer in LAYERS.items():
+    for name, matrix, path in matrices(board, smaller):
+        for label, layer in layers.items():
             steps = layer(matrix).steps()
             ours = steps.pop("Tiga")
-            case = compare(board, "fused", f"{name}, {label}", ours, steps)
+            case = compare(board, row, f"{name}, {label}", ours, steps)
             fastest = min(case.peers[-1], key=case.peers[-1].get)
             for who in dict.fromkeys(("Tiga", fastest, "PyG")):
                 peak = int(subprocess.check_output([sys.executable, script, label, who, path]))
                 case.note += f"; {who} {peak / 1e6:.0f} MB"
     return []
+
+
+def mlp(board):
+    return fused(board, "mlp", NARROW_MLPS) + fused(board, "mlp-wide", WIDE_MLPS, smaller=2)
 
 
 def small_matrices():

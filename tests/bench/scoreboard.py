@@ -28,13 +28,11 @@ FLOORS = {"sweep-skewed": 3, "sweep-mesh": 1.2, "job": 2, "features": 1.5, "fuse
 FLOORS |= {"halo": 1, "halo-as-messages": 1, "halo-raw": 0.85, "overlap": 1.5, "ranks": 0.85}
 FLOORS |= {"solver": 1.2, "frontier": 1, "frontier-sssp-roads": 0.3}
 FLOORS |= {"paged": 0.8, "particles": 3, "gpu-sum": 1.2, "gpu-fused": 4}
-LEAST = {
-    "paged": 0.8,
-    "small": 0.5,
-    "frontier-sssp-roads": 0.27,
-    "halo-raw": 0.765,
-    "ranks": 0.85,
-}  # what a single case must reach, or 0.9
+FLOORS |= {"attention": 0.9, "gpu-attention": 0.5, "stencil": 2}
+FLOORS |= {"attention-gradients": 0, "gpu-attention-gradients": 0}
+FLOORS |= {"mlp": 8, "mlp-wide": 1.5, "gpu-mlp": 4, "gpu-mlp-wide": 1}
+# What a single case must reach. Otherwise it is 0.9, or nine tenths of a floor below 1.
+LEAST = {"paged": 0.8, "small": 0.5, "ranks": 0.85}
 SWEEPS = {"sweep-skewed": ["rmat"], "sweep-mesh": ["tetrahedra", "27-point"]}
 
 
@@ -162,8 +160,9 @@ class Board:
         for case in sorted(self.cases.values(), key=Case.ratio):
             rows.setdefault(case.row, []).append(case)
         means = {row: statistics.geometric_mean(map(Case.ratio, rows[row])) for row in rows}
-        for row in sorted(rows, key=lambda row: means[row] / FLOORS[row]):
-            met = means[row] >= FLOORS[row] and rows[row][0].ratio() >= LEAST.get(row, 0.9)
+        for row in sorted(rows, key=lambda row: means[row] / (FLOORS[row] or 1)):
+            least = LEAST.get(row, 0.9 * min(FLOORS[row], 1))
+            met = means[row] >= FLOORS[row] and rows[row][0].ratio() >= least
             yield f"{row}: {means[row]:.2f} (floor {FLOORS[row]}{'' if met else ', MISSED'})"
             yield from (case.line() for case in rows[row])
 
@@ -184,6 +183,7 @@ def read_ranks(path):
 
 def main():
     names = [row for row in FLOORS if not row.startswith(("halo-", "frontier-"))]
+    names = [row for row in names if not row.endswith(("-gradients", "-wide"))]
     names += ["memory", "loop-gradient", "calls", "parts"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -215,13 +215,15 @@ def main():
             notes += importlib.import_module("frontier_row").frontier(board)
         if row == "particles":
             notes += importlib.import_module("particles_row").particles(board)
+        if row in ("attention", "stencil"):
+            notes += getattr(importlib.import_module("implicit_rows"), row)(board)
         if row == "loop-gradient":
             notes += board.loop_gradient()
         if row == "memory":
             notes.append(board.memory())
         if row in ("halo", "overlap", "ranks", "parts"):
             notes += getattr(cluster_rows, row)(board)
-        if row in ("features", "fused", "small", "calls"):
+        if row in ("features", "fused", "mlp", "small", "calls"):
             # Importing Torch starts threads, which the rows before these can do without.
             notes += getattr(importlib.import_module("python_rows"), row)(board)
         if row.startswith("gpu-"):

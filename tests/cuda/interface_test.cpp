@@ -94,6 +94,7 @@ TEST_CASE("the driver's functions are those of cuda.h") {
   same(cuda.destroy_instance, cuGraphExecDestroy);
   same(cuda.load_module, cuModuleLoadData);
   same(cuda.get_function, cuModuleGetFunction);
+  same(cuda.set_function_attribute, cuFuncSetAttribute);
   same(cuda.launch, cuLaunchKernel);
 }
 

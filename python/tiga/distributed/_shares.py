@@ -30,7 +30,7 @@ class Share:
         core: _core.Graph,
         counts: Counts,
         team: Sequence[int],
-        edges: _core.Selection | _core.Stretch,
+        edges: Callable[[], _core.Selection | _core.Stretch],
         device: Device,
         vertices: Sequence[_core.Selection | _core.Stretch] = (),
     ) -> None:
@@ -44,7 +44,7 @@ class Share:
         vertices = vertices or [
             _core.Selection.of_vertices(core, at == 0, counts[at]) for at in (0, 1)
         ]
-        self._selections = (*vertices, edges)
+        self._vertices, self._edges = vertices, functools.cache(edges)
         self._gatherings: dict[int, tuple[_core.Extension, _core.Selection]] = {}
 
     def _checked(self, value: Any, space: int, counts: Counts, holder: str) -> Any:
@@ -59,7 +59,7 @@ class Share:
 
     def shard(self, value: Any, space: int) -> Any:
         family = self._checked(value, space, self._counts, "the graph has")
-        return family.linear(value, self._selections[space].apply)
+        return family.linear(value, (self._vertices[space] if space < 2 else self._edges()).apply)
 
     def unshard(self, value: Any, space: int) -> Any:
         family = self._checked(value, space, self.core.counts(), f"rank {self.rank} owns")
@@ -153,4 +153,6 @@ class PlacedStore(Placed):
         self._check_mesh(job)
         core, firsts = self._store.take_rows(job, getattr(self.placement.partition, "balance", ""))
         *vertices, edges = map(_core.Stretch.of, firsts, core.counts(), self._counts)
-        return Share(runtime, core, self._counts, range(job.size), edges, self._device, vertices)
+        return Share(
+            runtime, core, self._counts, range(job.size), lambda: edges, self._device, vertices
+        )

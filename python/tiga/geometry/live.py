@@ -37,12 +37,6 @@ def check_alike(value: Any, name: str, positions: Any) -> None:
         )
 
 
-def flag(value: Any, name: str) -> bool:
-    if not isinstance(value, bool):
-        raise TypeError(f"{name} must be True or False, but is {value!r}")
-    return value
-
-
 def _present(name: str) -> Any:
     return property(lambda graph: getattr(graph._now(), name))
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from tiga import _core
-from tiga._arguments import integer
+from tiga._arguments import flag, integer
 from tiga.geometry.found import FoundGraph
-from tiga.geometry.live import LiveGraph, check_alike, check_points, flag
+from tiga.geometry.live import LiveGraph, check_alike, check_points
 
 
 class NearestGraph(LiveGraph):

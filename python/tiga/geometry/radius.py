@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from tiga import _core, dtypes, math
+from tiga._arguments import flag
 from tiga._binding import Fields, split_keywords
 from tiga._context import context
 from tiga._eager import converted
 from tiga._families import family_of, find_family
 from tiga.geometry.found import Callback, FoundGraph, Makers, displacement
-from tiga.geometry.live import LiveGraph, array_of, check_alike, check_points, describe, flag
+from tiga.geometry.live import LiveGraph, array_of, check_alike, check_points, describe
 from tiga.graph import Graph
 from tiga.inspection import Kernel
 from tiga.native.creation import tensor

@@ -34,9 +34,15 @@ class Algebra(NamedTuple):
 
 
 def _results(
-    messages: Sequence[Traced], reducer: object, order: str, like: Sequence[Traced]
+    messages: Sequence[Traced],
+    reducer: object,
+    order: str,
+    like: Sequence[Traced],
+    prunes: float | None = None,
 ) -> list[Traced]:
-    applied = node("apply", real_parts(messages), rows=True, reducer=reducer, order=order)
+    applied = node(
+        "apply", real_parts(messages), rows=True, reducer=reducer, order=order, prunes=prunes
+    )
     parts = (
         node("result", [applied], part.element, part.item, index=index)
         for index, part in enumerate(real_parts(like))
@@ -48,10 +54,12 @@ def in_degree(beside: Traced) -> Traced:
     return node("gf.in_degree", real_parts([beside]), dtypes.int64, ())
 
 
-def builtin_reduction(name: str, order: str, messages: Sequence[Traced]) -> list[Traced]:
+def builtin_reduction(
+    name: str, order: str, messages: Sequence[Traced], prunes: float | None = None
+) -> list[Traced]:
     """One of the core's reducers. The results have the dtypes in which they were accumulated."""
     sent = [promoted([message])[0][0] for message in messages]
-    return _results(sent, name, order, sent[-1:] if name == "online_softmax" else sent)
+    return _results(sent, name, order, sent[-1:] if name == "online_softmax" else sent, prunes)
 
 
 def _arguments(host: Traced, region: str, like: Sequence[Traced]) -> list[Traced]:

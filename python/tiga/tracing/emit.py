@@ -91,7 +91,9 @@ class _Emitter:
 
         reducer = [body(region) for region in regions] or given["reducer"]
         edge = body(Region((), value.args))
-        return self.recorder.apply(self.relation, edge, reducer, given["order"], value.line)
+        return self.recorder.apply(
+            self.relation, edge, reducer, given["order"], given["prunes"], value.line
+        )
 
     def cast(self, recorded: int, dtype: str, origin: Traced) -> int:
         if self.recorder.type(recorded)[0] == dtype:

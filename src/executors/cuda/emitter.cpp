@@ -147,7 +147,14 @@ public:
   explicit Emitter(const kernels::LoopFunction& function)
       : function_(function), values_(function.code.size()) {}
 
-  std::string run() {
+  std::string run(bool block_is_shared) {
+    if (function_.block_bytes > 0 && block_is_shared) {
+      line("extern __shared__ uint4 dynamic[];");
+      line("char* const block = (char*)dynamic;");
+    } else if (function_.block_bytes > 0) {
+      line("char* const block = table.word[{}] + blockIdx.x * {}ll;",
+           offsetof(kernels::Launch, block_memory) / sizeof(void*), function_.block_bytes);
+    }
     for (reg_ = 0; reg_ < values_.size(); ++reg_) {
       values_[reg_] = spell(function_.code[reg_]);
       values_[reg_].multiple = alignment_for(multiple_of(function_.code[reg_]));
@@ -192,6 +199,7 @@ private:
     case Code::parameter:
       return 0;
     case Code::constant:
+    case Code::shared:
       return integer;
     case Code::load:
       return instruction.type.is_pointer ? integer : 1;
@@ -310,6 +318,15 @@ private:
         return scalar(instruction.op, maker(instruction.operands.size() - 1).type.dtype,
                       across(lane));
       });
+    case Code::fused:
+      return define([&](int lane) {
+        return fmt::format("fma{}({})", type.dtype == DType::float32 ? "f" : "",
+                           fmt::join(across(lane), ", "));
+      });
+    case Code::shared:
+      return define_as(fmt::format("block + {}", integer));
+    case Code::leave:
+      broken_invariant("the lanes of a GPU leave a loop together");
     case Code::cast:
       return define(
           [&](int lane) { return cast(given(0).lanes[lane], maker(0).type.dtype, type.dtype); });
@@ -345,7 +362,8 @@ private:
     case Code::prefetch:
       break;
     case Code::barrier:
-      line("__syncwarp(lanes_around({}));", integer);
+      integer == device::block_threads ? line("__syncthreads();")
+                                       : line("__syncwarp(lanes_around({}));", integer);
       break;
     case Code::sweep:
       return open_loop(only(2));
@@ -377,8 +395,15 @@ bool has_shared_scratch(const kernels::LoopFunction& function) {
   return function.scratch_bytes * device::block_threads / function.team_lanes <= most_shared_bytes;
 }
 
-std::string emit(const kernels::LoopFunction& function, std::size_t table_words) {
-  return device::kernel_source(launch_words + table_words, Emitter(function).run());
+bool has_shared_block(const kernels::LoopFunction& function, std::size_t shared_bytes) {
+  const std::size_t of_teams = function.scratch_bytes * device::block_threads / function.team_lanes;
+  return function.block_bytes + (has_shared_scratch(function) ? of_teams : 0) <= shared_bytes;
+}
+
+std::string emit(const kernels::LoopFunction& function, std::size_t table_words,
+                 std::size_t shared_bytes) {
+  return device::kernel_source(launch_words + table_words,
+                               Emitter(function).run(has_shared_block(function, shared_bytes)));
 }
 
 } // namespace tiga::executors::cuda

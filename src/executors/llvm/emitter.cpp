@@ -353,6 +353,8 @@ private:
                                      : LLVMConstInt(type_of(type), integer, integer < 0);
     case Code::scalar:
       return scalar(instruction.op, code_[instruction.operands.back()].type, operands);
+    case Code::fused:
+      return call_intrinsic("llvm.fmuladd", {type_of(type)}, operands);
     case Code::cast:
       return cast(operands[0], code_[instruction.operands[0]].type, type);
     case Code::splat:
@@ -390,9 +392,16 @@ private:
     case Code::when:
       open_conditional(operands[0]);
       break;
+    case Code::leave: {
+      LLVMBasicBlockRef rest = new_block();
+      LLVMBuildCondBr(builder_, operands[0], open_.back().exit, rest);
+      LLVMPositionBuilderAtEnd(builder_, rest);
+      break;
+    }
     case Code::end:
       close_block();
       break;
+    case Code::shared:
     case Code::thread:
     case Code::shift:
     case Code::shuffle:

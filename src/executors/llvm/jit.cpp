@@ -225,6 +225,10 @@ MachineCode compile_for_host(const kernels::LoopFunction& function) {
   return linker.load(name, *object, math);
 }
 
+int vector_bytes() {
+  return host().vector_bytes;
+}
+
 std::string listing(const kernels::LoopFunction& function, bool assembly) {
   const Emitted emitted(function);
   if (assembly) {

@@ -13,6 +13,9 @@ using MachineCode = void (*)(const std::uintptr_t* table, const graph::Visit* vi
 /// Any thread may call this.
 MachineCode compile_for_host(const kernels::LoopFunction& function);
 
+/// Of the widest vectors that it uses.
+int vector_bytes();
+
 /// The optimised LLVM IR that compile_for_host makes of `function`, or its assembly.
 std::string listing(const kernels::LoopFunction& function, bool assembly);
 

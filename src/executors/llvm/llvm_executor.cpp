@@ -5,6 +5,7 @@
 #include "base/rows.hpp"
 #include "executors/llvm/jit.hpp"
 #include "executors/table.hpp"
+#include "kernels/tiling.hpp"
 #include "passes/passes.hpp"
 
 namespace tiga::executors {
@@ -18,6 +19,7 @@ using runtime::Phase;
 struct Compiled : kernels::Interface {
   llvm::MachineCode code = nullptr;
   std::size_t scratch_bytes = 0;
+  std::int64_t tile = 0;
   std::int64_t widest_item = 1;
 };
 
@@ -25,7 +27,8 @@ struct Compiled : kernels::Interface {
 std::vector<Visit> visits_of_map(const Compiled& compiled, std::int64_t rows) {
   constexpr std::int64_t block_elements = 1 << 14;
   constexpr std::int64_t most_partial_elements = 1 << 22;
-  std::int64_t block_rows = std::max<std::int64_t>(block_elements / compiled.widest_item, 64);
+  std::int64_t block_rows = std::max<std::int64_t>(block_elements / compiled.widest_item,
+                                                   std::max<std::int64_t>(16 * compiled.tile, 64));
   for (const auto& result : compiled.folded) {
     const std::int64_t blocks = divide_up(most_partial_elements, result.type.item_size());
     block_rows = std::max(block_rows, divide_up(rows, blocks));
@@ -114,10 +117,10 @@ private:
   void describe_layout() {
     set(Word::edges, layout_->edges);
     set(Word::owned_sources, layout_->owned_sources);
-    if (const auto* rows = std::get_if<graph::RowTables>(&layout_->tables)) {
-      point(Word::row_starts, rows->starts.data());
-      point(Word::sources, rows->sources.data());
-      point(Word::edge_ids, layout_->edge_ids.value_or(IndexArray()).buffer().data());
+    if (std::holds_alternative<graph::RowTables>(layout_->tables)) {
+      for (const auto& [word, array] : row_tables_of(*layout_)) {
+        point(word, array.data());
+      }
       return;
     }
     const auto& slices = std::get<graph::SliceTables>(layout_->tables);
@@ -129,7 +132,7 @@ private:
   }
 
   void make_waiting_states(const std::vector<ir::TensorType>& types, std::int64_t rows) {
-    if (layout_->kind == graph::LayoutKind::rows || layout_->boundary.empty()) {
+    if (!is_split(layout_->kind) || layout_->boundary.empty()) {
       return;
     }
     for (const ir::TensorType& type : types) {
@@ -171,9 +174,10 @@ class CompiledRoutine final : public runtime::Routine {
 public:
   CompiledRoutine(const ir::Program& program, const ir::Op& op, const graph::LayoutTraits& traits)
       : program_(program), op_(op), traits_(traits) {
-    const kernels::LoopFunction function = kernels::lower(program, op, traits);
+    const kernels::LoopFunction function =
+        kernels::lower(program, op, traits, llvm::vector_bytes());
     compiled_ = {kernels::interface_of(program, op), llvm::compile_for_host(function),
-                 function.scratch_bytes};
+                 function.scratch_bytes, function.tile};
     for (const ir::Op& inner : op.regions[0].ops) {
       compiled_.widest_item =
           std::max(compiled_.widest_item, program.tensor(inner.results[0]).item_size());
@@ -189,7 +193,8 @@ public:
     if (kind == CodeKind::cuda || kind == CodeKind::ptx) {
       return {};
     }
-    const kernels::LoopFunction function = kernels::lower(program_, op_, traits_);
+    const kernels::LoopFunction function =
+        kernels::lower(program_, op_, traits_, llvm::vector_bytes());
     return kind == CodeKind::loops ? kernels::print(function)
                                    : llvm::listing(function, kind == CodeKind::assembly);
   }
@@ -214,6 +219,10 @@ public:
   graph::LayoutKind choose_layout(const ir::Program& program, const ir::Op& apply,
                                   bool repeated) const override {
     return kernels::choose_layout(program, apply, repeated);
+  }
+
+  bool can_tile(const ir::Program& program, const ir::Op& apply) const override {
+    return kernels::can_tile(program, apply);
   }
 
   std::unique_ptr<runtime::Routine> compile(const ir::Program& program, const ir::Op& op,

@@ -15,7 +15,12 @@ public:
   Interpretation(const ir::Program& program, const runtime::KernelRequest& request)
       : program_(program), op_(*request.op), rows_(request.rows), layout_(request.layout),
         fields_by_slot_(request.traits.fields_by_slot), reads_(ir::reads_of(program, op_)),
-        folds_(ir::result_folds(op_)) {}
+        folds_(ir::result_folds(op_)) {
+    if (layout_ != nullptr) {
+      const auto& tables = std::get<graph::RowTables>(layout_->tables);
+      csr_ = {.row_starts = tables.starts, .sources = tables.sources, .patterns = tables.patterns};
+    }
+  }
 
   void launch(runtime::Phase phase, const runtime::KernelArguments& arguments,
               FunctionRef<void()>) override {
@@ -40,7 +45,8 @@ private:
   }
 
   std::int64_t edge() const {
-    return layout_->edge_ids ? static_cast<std::int64_t>((*layout_->edge_ids)[slot_]) : slot_;
+    return layout_->edge_ids ? static_cast<std::int64_t>((*layout_->edge_ids)[slot_])
+                             : csr_.field_row(row_, slot_);
   }
 
   Item read(const ir::Read& wanted) const {
@@ -60,7 +66,7 @@ private:
     case ir::Access::edge_id:
       break;
     }
-    const std::int64_t source = std::get<graph::RowTables>(layout_->tables).sources[slot_];
+    const std::int64_t source = csr_.source(row_, slot_);
     return source < layout_->owned_sources
                ? reference::load(type, input.data, source)
                : reference::load(type, input.ghosts, source - layout_->owned_sources);
@@ -95,7 +101,7 @@ private:
   }
 
   Items reduce_row() {
-    const Array<std::int64_t>& starts = std::get<graph::RowTables>(layout_->tables).starts;
+    const Array<std::int64_t>& starts = csr_.row_starts;
     const auto messages = std::ssize(op_.region(ApplyRegion::lift).arguments);
     Items state = call(op_.region(ApplyRegion::identity), {});
     const std::optional<Direction> scan = op_.attributes.scan();
@@ -115,6 +121,7 @@ private:
   const ir::Op& op_;
   std::int64_t rows_;
   const graph::Layout* layout_;
+  graph::Csr csr_;
   bool fields_by_slot_;
   std::vector<ir::Read> reads_;
   std::vector<std::optional<Fold>> folds_;

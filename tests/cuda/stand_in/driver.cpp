@@ -17,6 +17,9 @@ using namespace tiga::stand_in;
 
 namespace {
 
+constexpr int most_shared_bytes = 99 << 10;
+std::map<CUfunction, unsigned> granted_bytes;
+
 struct Event {
   Stream* stream = nullptr;
   std::uint64_t position = 0;
@@ -138,9 +141,11 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice) {
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
-  const std::map<CUdevice_attribute, int> known{{CU_DEVICE_ATTRIBUTE_WARP_SIZE, 32},
-                                                {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
-                                                {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0}};
+  const std::map<CUdevice_attribute, int> known{
+      {CU_DEVICE_ATTRIBUTE_WARP_SIZE, 32},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, most_shared_bytes},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0}};
   return answer(value, known.at(attribute));
 }
 
@@ -344,16 +349,25 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char*)
   return answer(function, reinterpret_cast<CUfunction>(module));
 }
 
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  const auto lock = enter();
+  require(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES &&
+              value <= most_shared_bytes,
+          "a kernel asks for shared memory that the GPU has");
+  granted_bytes[function] = value;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y, unsigned blocks_z,
                         unsigned threads, unsigned threads_y, unsigned threads_z, unsigned shared,
                         CUstream stream, void** parameters, void** extra) {
   const auto lock = enter();
   const auto [module, device] = *reinterpret_cast<std::pair<const Module*, int>*>(function);
-  require(blocks > 0 && blocks_y * blocks_z * threads_y * threads_z == 1 && shared == 0 &&
-              extra == nullptr && device == current_device(),
+  require(blocks > 0 && blocks_y * blocks_z * threads_y * threads_z == 1 &&
+              shared <= granted_bytes[function] && extra == nullptr && device == current_device(),
           "a launch is a plain one, in its kernel's context");
   ++counts["launches"];
-  stream_of(stream).add(launch_of(*module, blocks, threads, parameters, device));
+  stream_of(stream).add(launch_of(*module, blocks, threads, shared, parameters, device));
   return CUDA_SUCCESS;
 }
 

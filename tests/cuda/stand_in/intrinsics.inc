@@ -31,6 +31,7 @@ template <class T> static T __ldg(const T* from) { return *from; }
 template <class T> UNCHECKED static T __shfl_xor_sync(unsigned mask, T value, int distance) {
   return same_bits<T>(hooks.meet(mask, same_bits<unsigned long long>(value), distance));
 }
+UNCHECKED static void __syncthreads() { hooks.meet(0, 0, 0); }
 UNCHECKED static void __syncwarp(unsigned mask) { hooks.meet(mask, 0, 0); }
 
 #define UNARY(name) float name##f(float); double name(double);
@@ -43,6 +44,7 @@ extern "C" {
 UNARY(fabs) UNARY(rint) UNARY(sqrt) UNARY(floor) UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p)
 UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh)
 UNARY(tanh) UNARY(erf) BINARY(atan2) BINARY(pow)
+float fmaf(float, float, float); double fma(double, double, double);
 
 #pragma GCC visibility push(hidden)
 inline float __nv_half2float(unsigned short bits) { return same_bits<_Float16>(bits); }

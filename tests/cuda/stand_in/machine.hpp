@@ -73,7 +73,7 @@ struct Module;
 
 /// `image` is what the stand-in for NVRTC gives as a cubin.
 const Module* load_module(const void* image);
-Work launch_of(const Module& module, unsigned blocks, unsigned threads, void** parameters,
-               int device);
+Work launch_of(const Module& module, unsigned blocks, unsigned threads, unsigned shared_bytes,
+               void** parameters, int device);
 
 } // namespace tiga::stand_in

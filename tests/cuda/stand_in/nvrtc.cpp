@@ -42,7 +42,11 @@ void note_in_log(nvrtcProgram program) {
   std::ofstream(folder() / "kernels", std::ios::app) << fmt::format("{} {}\n", size, report);
 }
 
-std::string compiled_for_host(const std::string& source) {
+std::string compiled_for_host(std::string source) {
+  constexpr std::string_view declared = "extern __shared__ uint4 dynamic[];";
+  if (const std::size_t place = source.find(declared); place != std::string::npos) {
+    source.replace(place, declared.size(), "void* const dynamic = hooks.dynamic_shared;");
+  }
   const std::filesystem::path library = new_path("kernel");
   const std::string command = fmt::format(
       "g++ -std=c++17 -O1 -w -shared -fPIC -fno-strict-aliasing -ffp-contract=off -fno-exceptions "

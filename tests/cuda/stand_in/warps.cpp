@@ -1,9 +1,11 @@
-// Runs a kernel one warp at a time. Each lane has a stack of its own.
+// Runs a kernel one warp at a time, up to each barrier of its block. Each lane has a stack of its
+// own.
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 #include <fstream>
+#include <span>
 #include <utility>
 
 #include <dlfcn.h>
@@ -37,11 +39,13 @@ struct Module {
 namespace {
 
 constexpr int warp_lanes = 32;
+constexpr int most_threads = 128;
 constexpr std::size_t stack_words = 1 << 16;
 
 struct Lane {
   void* stack_pointer = nullptr;
   bool ended = false;
+  bool waits_for_block = false;
   unsigned waits_for = 0;
   int distance = 0;
   unsigned long long value = 0;
@@ -52,12 +56,13 @@ struct {
   const bool* live = nullptr;
   const std::vector<char>* table = nullptr;
   int device = 0;
-  std::array<Lane, warp_lanes> lanes;
+  std::array<Lane, most_threads> lanes;
+  std::span<char> shared = {};
   int lane = 0;
   void* scheduler = nullptr;
 } running;
 
-alignas(16) std::array<std::array<void*, stack_words>, warp_lanes> stacks;
+alignas(16) std::array<std::array<void*, stack_words>, most_threads> stacks;
 
 void yield() {
   tiga_switch_stack(&running.lanes[running.lane].stack_pointer, running.scheduler);
@@ -70,10 +75,12 @@ void run_lane() {
 }
 
 unsigned long long meet(unsigned mask, unsigned long long value, int distance) {
-  require((mask >> running.lane & mask >> (running.lane ^ distance) & 1) != 0,
+  const int own = running.lane % warp_lanes;
+  require(mask == 0 || (mask >> own & mask >> (own ^ distance) & 1) != 0,
           "a shuffle's mask has both of its lanes");
   Lane& lane = running.lanes[running.lane];
   lane.waits_for = mask;
+  lane.waits_for_block = mask == 0;
   lane.value = value;
   lane.distance = distance;
   yield();
@@ -85,54 +92,69 @@ void check_access(const void* address, std::size_t size) {
     return static_cast<std::size_t>(static_cast<const char*>(address) -
                                     static_cast<const char*>(begin)) < bytes;
   };
-  // A kernel's shared memory and its hooks are all the data that its library has.
+  // A kernel's static shared memory and its hooks are all the data that its library has.
   constexpr std::size_t most_static_bytes = 50 << 10;
   const char* statics = reinterpret_cast<const char*>(running.module->hooks) - most_static_bytes;
   if (is_device_memory(address) || !(is_within(&stacks[running.lane], sizeof stacks[0]) ||
                                      is_within(statics, 2 * most_static_bytes) ||
+                                     is_within(running.shared.data(), running.shared.size()) ||
                                      is_within(running.table->data(), running.table->size()))) {
     require_allocated(address, size, running.device);
   }
 }
 
 /// Lets the lanes of `mask` go on if all of them have come.
-void try_to_release(unsigned mask) {
+void try_to_release(std::span<Lane> warp, unsigned mask) {
   std::array<unsigned long long, warp_lanes> values{};
   for (int lane = 0; lane < warp_lanes; ++lane) {
-    if ((mask >> lane & 1) != 0 && running.lanes[lane].waits_for != mask) {
+    if ((mask >> lane & 1) != 0 && warp[lane].waits_for != mask) {
       return;
     }
-    values[lane] = running.lanes[lane].value;
+    values[lane] = warp[lane].value;
   }
   for (int lane = 0; lane < warp_lanes; ++lane) {
-    if (Lane& met = running.lanes[lane]; (mask >> lane & 1) != 0) {
+    if (Lane& met = warp[lane]; (mask >> lane & 1) != 0) {
       met.value = values[lane ^ met.distance];
       met.waits_for = 0;
     }
   }
 }
 
-void run_warp(unsigned first_thread, bool backward) {
-  for (int lane = 0; lane < warp_lanes; ++lane) {
-    stacks[lane][stack_words - 2] = reinterpret_cast<void*>(run_lane);
-    running.lanes[lane] = {static_cast<void*>(&stacks[lane][stack_words - 8])};
-  }
+void run_warp(int first_thread, bool backward) {
+  const std::span<Lane> warp = std::span(running.lanes).subspan(first_thread, warp_lanes);
   for (bool moved = true; std::exchange(moved, false);) {
     for (int turn = 0; turn < warp_lanes; ++turn) {
-      running.lane = backward ? warp_lanes - 1 - turn : turn;
-      if (const Lane& lane = running.lanes[running.lane]; !lane.ended && lane.waits_for == 0) {
-        running.module->hooks->thread.x = first_thread + running.lane;
+      running.lane = first_thread + (backward ? warp_lanes - 1 - turn : turn);
+      if (const Lane& lane = running.lanes[running.lane];
+          !lane.ended && lane.waits_for == 0 && !lane.waits_for_block) {
+        running.module->hooks->thread.x = running.lane;
         tiga_switch_stack(&running.scheduler, lane.stack_pointer);
         moved = true;
       }
     }
-    for (const Lane& lane : running.lanes) {
+    for (const Lane& lane : warp) {
       if (lane.waits_for != 0) {
-        try_to_release(lane.waits_for);
+        try_to_release(warp, lane.waits_for);
       }
     }
   }
-  require(std::ranges::all_of(running.lanes, &Lane::ended), "all lanes of a mask reach a shuffle");
+}
+
+void run_block(unsigned block, int threads) {
+  const std::span<Lane> lanes = std::span(running.lanes).first(threads);
+  for (int lane = 0; lane < threads; ++lane) {
+    stacks[lane][stack_words - 2] = reinterpret_cast<void*>(run_lane);
+    lanes[lane] = {static_cast<void*>(&stacks[lane][stack_words - 8])};
+  }
+  for (bool goes_on = true; goes_on;) {
+    for (int first = 0; first < threads; first += warp_lanes) {
+      run_warp(block % 2 == 0 ? first : threads - warp_lanes - first,
+               (block + (first / warp_lanes)) % 2 == 1);
+    }
+    goes_on = std::ranges::all_of(lanes, &Lane::waits_for_block);
+    std::ranges::for_each(lanes, [](Lane& lane) { lane.waits_for_block = false; });
+  }
+  require(std::ranges::all_of(lanes, &Lane::ended), "all lanes reach a shuffle or a barrier");
 }
 
 } // namespace
@@ -148,23 +170,24 @@ const Module* load_module(const void* image) {
   const auto* module = new Module{static_cast<Hooks*>(dlsym(library, "hooks")),
                                   reinterpret_cast<decltype(Module::run)>(dlsym(library, "run")),
                                   *static_cast<const std::size_t*>(dlsym(library, "table_bytes"))};
-  *module->hooks = {{}, {}, {}, meet, check_access, require};
+  *module->hooks = {{}, {}, {}, nullptr, meet, check_access, require};
   return module;
 }
 
-Work launch_of(const Module& module, unsigned blocks, unsigned threads, void** parameters,
-               int device) {
+Work launch_of(const Module& module, unsigned blocks, unsigned threads, unsigned shared_bytes,
+               void** parameters, int device) {
   const char* table = static_cast<const char*>(parameters[1]);
   return [=, &module, live = *static_cast<const bool**>(parameters[0]),
           words = std::vector(table, table + module.table_bytes)] {
-    running = {&module, live, &words, device, {}};
+    std::vector<char> shared(shared_bytes);
+    running = {&module, live, &words, device, {}, shared};
+    module.hooks->dynamic_shared = shared.data();
     module.hooks->blocks.x = blocks;
     // From the last block to the first, since a kernel may count on no order.
     for (unsigned block = blocks; block-- > 0;) {
       module.hooks->block.x = block;
-      for (unsigned first = 0; first < threads; first += warp_lanes) {
-        run_warp(first, (block + (first / warp_lanes)) % 2 == 1);
-      }
+      std::ranges::fill(shared, -1); // NaN
+      run_block(block, static_cast<int>(threads));
     }
     return true;
   };
