@@ -9,6 +9,7 @@ library_sources += files(
   'quality.cpp',
   'refinement.cpp',
   'relocation.cpp',
+  'spread_points.cpp',
   'vertex_set.cpp',
 )
 

@@ -48,6 +48,7 @@ library_sources += files(
   'graph/csr.cpp',
   'graph/edge_list.cpp',
   'graph/id_index.cpp',
+  'graph/images.cpp',
   'graph/implicit.cpp',
   'graph/lattice.cpp',
   'graph/layout.cpp',

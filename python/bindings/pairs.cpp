@@ -3,6 +3,7 @@
 #include "graph/pairs.hpp"
 #include "base/hash.hpp"
 #include "graph/whole.hpp"
+#include "partition/spread_points.hpp"
 #include "python/bindings/bindings.hpp"
 
 namespace tiga::python {
@@ -24,7 +25,21 @@ Pairs within(const Strided& positions, const Strided& cutoffs, const Optional& c
              bool exclude_self) {
   return result_in_runtime([&](Runtime&) {
     const Points points = Points::of(on_host(positions), "position");
-    return within_radius(points, on_host(cutoffs), lattice_of(cell, points), exclude_self);
+    return within_radius(points, points.count, on_host(cutoffs), lattice_of(cell, points),
+                         exclude_self);
+  });
+}
+
+std::pair<Graph, Optional> within_across(Job& job, const Strided& positions, const Strided& cutoffs,
+                                         const Optional& cell, bool exclude_self) {
+  return job.result_of([&](Runtime& runtime) {
+    return runtime.state()->collective([&] {
+      auto [local, shifts] = partition::within_radius(
+          runtime.state()->comm, on_host(positions), on_host(cutoffs),
+          cell ? std::optional(on_host(*cell)) : std::nullopt, exclude_self);
+      return std::pair(api::graph_of(runtime.state(), std::move(local), {"points"}),
+                       shifts ? Optional(Strided::of(*shifts)) : std::nullopt);
+    });
   });
 }
 
@@ -69,6 +84,7 @@ std::string digest(const Strided& array) {
 
 void bind_pairs(py::module_& module) {
   module.def("digest", digest);
+  module.def("within_across", within_across);
   bind_class<Pairs>(module, "Pairs")
       .def_static("within", within)
       .def_static("nearest", nearest)

@@ -4,12 +4,14 @@
 
 #include <pybind11/functional.h>
 
+#include "base/grouping.hpp"
 #include "base/rows.hpp"
 #include "device/memory.hpp"
 #include "device/rows.hpp"
 #include "graph/patterns.hpp"
 #include "partition/partitioner.hpp"
 #include "partition/relocation.hpp"
+#include "partition/spread_points.hpp"
 #include "python/bindings/bindings.hpp"
 
 namespace tiga::python {
@@ -104,6 +106,47 @@ struct Extension {
   }
 };
 
+/// Sends each row to a new owner, by way of the host. Collective.
+struct Migration {
+  Grouping by_owner;
+
+  static Migration of_points(Job& job, const Strided& positions) {
+    return job.result_of([&](Runtime& runtime) {
+      return runtime.state()->collective([&] {
+        comm::Communicator& comm = runtime.state()->comm;
+        return Migration{
+            group_by(partition::compact_owners(comm, positions.tensor().to({})), comm.size())};
+      });
+    });
+  }
+
+  Tensor moved(api::RuntimeState& state, const Tensor& given, bool adjoint) const {
+    state.insist_on(given.dtype(), std::span(given.shape()).subspan(1));
+    const comm::Route route(state.comm, by_owner.counts);
+    const std::size_t bytes = row_bytes_of(given);
+    if (given.shape()[0] != (adjoint ? route.received() : route.sent()).back()) {
+      reject("a field must have a row for each point");
+    }
+    if (!adjoint) {
+      return with_rows(given, route.received().back(),
+                       route.deliver(by_owner.arrange(given.buffer(), bytes), bytes));
+    }
+    const Buffer back = Buffer::allocate(by_owner.places.size() * bytes);
+    gather_rows(back.data(), route.reversed().deliver(given.buffer(), bytes).data(),
+                IndexArray(by_owner.places), bytes);
+    return with_rows(given, by_owner.places.size(), back);
+  }
+
+  Strided apply(Job& job, const Strided& array, bool adjoint) const {
+    const auto move = [&](Runtime& runtime) {
+      api::RuntimeState& state = *runtime.state();
+      return state.collective([&] { return moved(state, array.tensor().to({}), adjoint); })
+          .to(array.logical_device());
+    };
+    return Strided::of(job.result_of(move), array.is_complex);
+  }
+};
+
 const VertexSet& vertices_of(const Graph& graph, bool sources) {
   return sources ? local_part(graph).sources : local_part(graph).destinations;
 }
@@ -184,18 +227,26 @@ std::pair<Graph, std::function<Selection()>> take_share(Job& job, const Graph& w
   });
 }
 
-/// Also gives how many edges the ranks before this one have.
-std::pair<Graph, std::int64_t> join_rows(Job& job, const Strided& starts, const Strided& ids,
-                                         std::optional<std::int64_t> sources) {
+Graph join_rows(Job& job, const Strided& starts, const Strided& ids,
+                std::optional<std::int64_t> sources) {
   return job.result_of([&](Runtime& runtime) {
     return runtime.state()->collective([&] {
       comm::Communicator& comm = runtime.state()->comm;
-      Graph graph = api::graph_of(
+      return api::graph_of(
           runtime.state(),
           partition::join_rows(comm, starts.tensor().to({}), ids.tensor().to({}), sources),
           {"arrays"});
+    });
+  });
+}
+
+/// How many edges the ranks before this one have.
+std::int64_t edges_before(Job& job, const Graph& graph) {
+  return job.result_of([&](Runtime& runtime) {
+    return runtime.state()->collective([&] {
+      comm::Communicator& comm = runtime.state()->comm;
       const Array<std::int64_t> edges = comm::all_gather(comm, graph.owned_edges());
-      return std::pair(graph, std::reduce(edges.begin(), edges.begin() + comm.rank()));
+      return std::reduce(edges.begin(), edges.begin() + comm.rank());
     });
   });
 }
@@ -219,11 +270,15 @@ void bind_shares(py::module_& module) {
                     return Extension{local_part(graph).halo, local_part(graph).csr.owned_sources};
                   })
       .def("apply", &Extension::apply);
+  bind_class<Migration>(module, "Migration")
+      .def_static("of_points", Migration::of_points)
+      .def("apply", &Migration::apply);
   module.def("gathering", gathering);
   module.def("choose_parts", choose_parts);
   module.def("checked_parts", checked_parts);
   module.def("take_share", take_share);
   module.def("join_rows", join_rows);
+  module.def("edges_before", edges_before);
 }
 
 } // namespace tiga::python

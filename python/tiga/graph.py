@@ -411,9 +411,12 @@ class Graph:
         It does not communicate. The first use in a runtime does, and all ranks must make it.
         """
         placement = GraphPlacement(mesh, ByDestination() if partition is None else partition, depth)
+        return self._placed_by(placement)
+
+    def _placed_by(self, placement: GraphPlacement) -> Graph:
         graph = self._on(self.device)
         graph._placed = self._placement(placement)
-        if isinstance(partition, ByOwner):
+        if isinstance(placement.partition, ByOwner):
             graph._placed.parts()  # it checks the owners
         return graph
 
@@ -431,17 +434,9 @@ class Graph:
             (starts, _), (ids, dtype) = _indices(row_ptr, "row_ptr"), _indices(col_idx, "col_idx")
             sources = None if num_src is None else integer(num_src, "num_src", 0)
             device = _common_device(starts, ids)
-            core, first_edge = _core.join_rows(job, starts, ids, sources)
+            core = _core.join_rows(job, starts, ids, sources)
         graph = _SpreadGraph(core.whole_counts(), dtype, family_of(col_idx, "col_idx"), device)
-        graph._placed = Placed(
-            GraphPlacement(DeviceMesh(device.type.value, job.size), ByDestination(), "auto"),
-            None,
-            device,
-        )
-        edges = _core.Stretch.of(first_edge, core.counts()[2], graph.num_edges)
-        runtime._shares[graph._placed] = Share(
-            runtime, core, graph._counts, range(job.size), lambda: edges, device
-        )
+        graph._placed = Placed.of_own_rows(runtime, core, device)
         return graph
 
     @property

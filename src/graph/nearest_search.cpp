@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <limits>
+#include <ranges>
 
 #include "base/fail.hpp"
 #include "base/memory.hpp"
@@ -16,13 +17,16 @@ namespace {
 
 using Lanes = PointTree::Lanes;
 constexpr int lanes = PointTree::lanes;
+constexpr std::int64_t most_kept_sorted = 64;
 
 struct Neighbour {
   double square = std::numeric_limits<double>::infinity();
   std::uint32_t id = std::numeric_limits<std::uint32_t>::max();
 
   bool operator<(const Neighbour& other) const {
-    return square != other.square ? square < other.square : id < other.id;
+    // Squares are not negative, so their bits have their order. It compiles to no branch.
+    return std::bit_cast<std::uint64_t>(square) <
+           std::bit_cast<std::uint64_t>(other.square) + (id < other.id ? 1 : 0);
   }
 };
 
@@ -40,37 +44,27 @@ public:
     visit(0, squares_to(0), (1U << rows_.size()) - 1);
     for (std::size_t lane = 0; lane < rows_.size(); ++lane) {
       const std::span<Neighbour> heap = best_of(lane);
-      std::sort(heap.begin(), heap.end());
-      std::ranges::transform(heap, sources + (rows_[lane] * k_), &Neighbour::id);
+      if (k_ > most_kept_sorted) {
+        std::sort(heap.rbegin(), heap.rend());
+      }
+      std::ranges::transform(std::views::reverse(heap), sources + (rows_[lane] * k_),
+                             &Neighbour::id);
     }
   }
 
 private:
-  /// A heap with the furthest on top.
+  /// A heap with the furthest on top. A small one is also sorted.
   std::span<Neighbour> best_of(std::size_t lane) { return std::span(best_).subspan(lane * k_, k_); }
 
   Lanes squares_to(std::int64_t index) const {
-    const double* box = tree_.box(index);
-    Lanes squares{};
-    for (int axis = 0; axis < tree_.dimensions(); ++axis) {
-      const double least = box[axis];
-      const double greatest = box[tree_.dimensions() + axis];
-      for (int lane = 0; lane < lanes; ++lane) {
-        const double apart = gap(queries_[axis][lane], least, greatest);
-        squares[lane] += apart * apart;
-      }
-    }
-    return squares;
+    return squares_to_box(queries_, tree_.box(index), tree_.dimensions());
   }
 
   /// `open` has a bit for each query that might still gain from the node, which is `squares` away.
   void visit(std::int64_t index, const Lanes& squares, unsigned open) {
     const PointTree::Node& node = tree_.node(index);
-    unsigned near = 0;
-    for (int lane = 0; lane < lanes; ++lane) {
-      near |= (Neighbour{squares[lane], node.least_id} < limits_[lane] ? 1U : 0U) << lane;
-    }
-    open &= near;
+    open &= lanes_where(
+        [&](int lane) { return Neighbour{squares[lane], node.least_id} < limits_[lane]; });
     if (node.leaves == 1) {
       for (; open != 0; open &= open - 1) {
         scan(node.first_leaf, std::countr_zero(open));
@@ -95,10 +89,7 @@ private:
       }
     }
     const std::span<const std::uint32_t> ids = tree_.ids(leaf);
-    unsigned near = 0;
-    for (int lane = 0; lane < lanes; ++lane) {
-      near |= (squares[lane] <= limits_[query].square ? 1U : 0U) << lane;
-    }
+    unsigned near = lanes_where([&](int lane) { return squares[lane] <= limits_[query].square; });
     for (near &= (1U << ids.size()) - 1; near != 0; near &= near - 1) {
       const Neighbour found{squares[std::countr_zero(near)], ids[std::countr_zero(near)]};
       if (found < limits_[query] && !(exclude_self_ && found.id == rows_[query])) {
@@ -110,6 +101,13 @@ private:
 
   static void replace_furthest(std::span<Neighbour> heap, Neighbour found) {
     std::size_t place = 0;
+    if (std::ssize(heap) <= most_kept_sorted) {
+      for (; place + 1 < heap.size() && found < heap[place + 1]; ++place) {
+        heap[place] = heap[place + 1];
+      }
+      heap[place] = found;
+      return;
+    }
     for (std::size_t child = 1; child < heap.size(); child = (2 * place) + 1) {
       child += child + 1 < heap.size() && heap[child] < heap[child + 1] ? 1 : 0;
       if (heap[child] < found) {

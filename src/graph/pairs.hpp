@@ -18,9 +18,12 @@ struct Pairs {
 
 /// Each image of a point that lies at most the cutoff from another, or from itself. There is one
 /// cutoff, one for each destination, or one for each destination and source. An edge has its
-/// reverse if their cutoffs are the same.
-Pairs within_radius(const Points& points, const Tensor& cutoffs, const Lattice& lattice,
-                    bool exclude_self);
+/// reverse if their cutoffs are the same. The first `rows` points are the destinations.
+Pairs within_radius(const Points& points, std::int64_t rows, const Tensor& cutoffs,
+                    const Lattice& lattice, bool exclude_self);
+
+/// It throws an input error for one that is negative or not finite.
+double greatest_cutoff(const Tensor& cutoffs);
 
 /// The `k` nearest candidates of each query, nearest first, and of equally near ones the first.
 /// Without queries they are the candidates themselves.

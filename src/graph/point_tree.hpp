@@ -60,7 +60,33 @@ private:
 
 /// How far `value` lies outside an interval.
 inline double gap(double value, double least, double greatest) {
-  return value - std::min(std::max(value, least), greatest);
+  const double raised = value > least ? value : least;
+  return value - (raised < greatest ? raised : greatest);
+}
+
+/// The squared distances of a leaf's points from a box.
+inline PointTree::Lanes squares_to_box(const PointTree::Lanes* points, const double* box,
+                                       int dimensions) {
+  PointTree::Lanes squares{};
+  for (int axis = 0; axis < dimensions; ++axis) {
+    const double least = box[axis];
+    const double greatest = box[dimensions + axis];
+#pragma omp simd
+    for (int lane = 0; lane < PointTree::lanes; ++lane) {
+      const double apart = gap(points[axis][lane], least, greatest);
+      squares[lane] += apart * apart;
+    }
+  }
+  return squares;
+}
+
+/// A bit for each lane of a leaf.
+template <class Test> unsigned lanes_where(Test holds) {
+  unsigned bits = 0;
+  for (int lane = 0; lane < PointTree::lanes; ++lane) {
+    bits |= static_cast<unsigned>(holds(lane)) << lane;
+  }
+  return bits;
 }
 
 } // namespace tiga::graph

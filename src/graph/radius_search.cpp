@@ -1,15 +1,18 @@
 // A first pass counts each row's edges, and a second writes them, so that nothing is kept twice.
 
 #include <atomic>
+#include <bit>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "base/fail.hpp"
 #include "base/memory.hpp"
+#include "base/numbers.hpp"
 #include "base/parallel.hpp"
 #include "base/recycling.hpp"
+#include "graph/images.hpp"
 #include "graph/pairs.hpp"
-#include "graph/point_tree.hpp"
 
 namespace tiga::graph {
 namespace {
@@ -46,176 +49,174 @@ private:
 };
 
 /// What all threads read.
-struct Space {
+struct Space : WrappedTree {
   const Points& points;
+  std::int64_t rows;
   const Cutoffs& cutoffs;
-  const Lattice& lattice;
   bool exclude_self;
-  Array<std::int32_t> wraps; ///< Empty without a periodic axis.
-  PointTree tree;            ///< Of the points, once they are wrapped into the cell.
-  double shift_size;         ///< Bounds the coordinates of the offset of any edge.
+  bool has_wraps = std::ranges::any_of(wraps, [](std::int32_t cells) { return cells != 0; });
 };
 
 /// Finds the edges of a leaf's rows among the images that lie near its box. It serves one thread.
+///
+/// Distances are taken in float32, from the box's corner and in units of its surroundings. One that
+/// is too near the cutoff for that is taken again, from the points as they were given.
 class LeafSearch {
 public:
-  explicit LeafSearch(const Space& space)
-      : space_(space), tree_(space.tree), dimensions_(tree_.dimensions()), box_(2 * dimensions_),
-        image_(dimensions_), offset_(dimensions_), shift_(dimensions_), columns_(dimensions_) {}
+  /// A bit for each candidate.
+  using Hits = std::span<const std::uint64_t>;
 
-  /// Calls `take(row, hits)` for each row. A hit is the number of a candidate.
+  explicit LeafSearch(const Space& space)
+      : space_(space), tree_(space.tree), dimensions_(tree_.dimensions()), walk_(space),
+        box_(2 * dimensions_), shift_(dimensions_), columns_(dimensions_) {}
+
+  /// Calls `take(row, hits)` for each row.
   template <class Take> void run(std::int64_t leaf, Take take) {
-    start(leaf);
-    add_images(0);
-    squares_.resize(ids_.size());
-    hits_.resize(ids_.size());
+    if (std::ranges::min(tree_.ids(leaf)) >= space_.rows) {
+      return;
+    }
+    find_candidates(leaf);
     for (int lane = 0; const std::uint32_t row : tree_.ids(leaf)) {
-      measure(tree_.coordinates(leaf), lane++);
-      take(row, hits_of(row));
+      if (const int own = lane++; row < space_.rows) {
+        measure(tree_.coordinates(leaf), own);
+        take(row, hits_of(row));
+      }
     }
   }
 
-  std::uint32_t source(std::uint32_t hit) const { return ids_[hit]; }
+  std::uint32_t source(std::size_t hit) const { return ids_[hit]; }
+
+  /// Whether any edge of the leaf may have a shift.
+  bool has_shifts() const { return space_.has_wraps || has_images_; }
 
   /// Of the edge from a hit to `row`, between the points as they were given.
   std::int32_t shift(std::uint32_t row, std::size_t hit, std::size_t axis) const {
-    return shifts_[(hit * dimensions_) + axis] + space_.wraps[(row * dimensions_) + axis];
+    return images_[image_of_[hit] + axis] +
+           (space_.has_wraps ? space_.wraps[(row * dimensions_) + axis] -
+                                   space_.wraps[(ids_[hit] * dimensions_) + axis]
+                             : 0);
   }
 
 private:
-  void start(std::int64_t leaf) {
-    double size = space_.shift_size;
+  static constexpr std::size_t word_bits = 64;
+
+  float local(double coordinate, std::size_t axis) const {
+    return static_cast<float>((coordinate - box_[axis]) * scale_);
+  }
+
+  void find_candidates(std::int64_t leaf) {
+    double extent = 0;
     for (std::size_t axis = 0; axis < dimensions_; ++axis) {
       const auto [least, greatest] = std::ranges::minmax(tree_.coordinates(leaf)[axis]);
       box_[axis] = least;
       box_[dimensions_ + axis] = greatest;
-      size = std::max({size, -least, greatest});
-      columns_[axis].clear();
+      extent = std::max(extent, greatest - least);
     }
-    reach_ = 0;
+    double reach = 0;
     for (const std::uint32_t row : tree_.ids(leaf)) {
-      reach_ = std::max(reach_, std::ranges::max(space_.cutoffs.of_row(row)));
+      reach =
+          row < space_.rows ? std::max(reach, std::ranges::max(space_.cutoffs.of_row(row))) : reach;
     }
-    constexpr double wrapping_error = 1e-14;
-    slack_ = space_.wraps.empty() ? 0 : wrapping_error * (size + reach_) * std::ssize(offset_);
-    reach_ += slack_;
-    ids_.clear();
-    shifts_.clear();
+    const double slack = space_.slack(box_, reach);
+    constexpr double least_size = 1e-100;
+    scale_ = 1 / std::max(extent + reach + slack, least_size);
+    error_ = (slack * scale_) + (1e-6 * static_cast<double>(dimensions_));
+    count_ = 0;
+    images_.clear();
+    has_images_ = false;
+    walk_.run(box_, reach + slack, [&](std::int64_t other, unsigned near) { add(other, near); });
   }
 
-  /// Tries each image that can come near, along the periodic axes from this one on.
-  void add_images(std::size_t position) {
-    const Lattice& lattice = space_.lattice;
-    if (position == lattice.periodic().size()) {
-      for (std::size_t axis = 0; axis < dimensions_; ++axis) {
-        offset_[axis] = lattice.offset(image_.data(), static_cast<int>(axis));
-      }
-      return add_below(0);
+  void add(std::int64_t leaf, unsigned near) {
+    if (count_ + PointTree::lanes + word_bits > ids_.size()) {
+      const std::size_t room = 2 * (count_ + PointTree::lanes + word_bits);
+      std::ranges::for_each(columns_, [&](std::vector<float>& column) { column.resize(room); });
+      squares_.resize(room);
+      ids_.resize(room);
+      image_of_.resize(room);
     }
-    const int along = lattice.periodic()[position];
-    double least = 0;
-    double greatest = 0;
-    double square = 0;
-    for (std::size_t axis = 0; const double dual : lattice.dual(along)) {
-      least += std::min(dual * box_[axis], dual * box_[dimensions_ + axis]);
-      greatest += std::max(dual * box_[axis], dual * box_[dimensions_ + axis]);
-      square += dual * dual;
-      ++axis;
+    const std::vector<std::int32_t>& image = walk_.image();
+    if (images_.empty() || !std::equal(image.rbegin(), image.rend(), images_.rbegin())) {
+      images_.insert(images_.end(), image.begin(), image.end());
+      has_images_ = has_images_ || std::ranges::count(image, 0) != std::ssize(image);
     }
-    const double margin = (reach_ * std::sqrt(square)) + 1e-6;
-    const auto last = static_cast<std::int32_t>(std::floor(std::min(greatest, 1.0) + margin));
-    for (image_[along] = static_cast<std::int32_t>(std::ceil(std::max(least, 0.0) - margin - 1));
-         image_[along] <= last; ++image_[along]) {
-      add_images(position + 1);
+    std::array<std::uint8_t, PointTree::lanes> lanes{};
+    for (int lane = 0, taken = 0; lane < PointTree::lanes; ++lane) {
+      lanes[taken] = lane;
+      taken += static_cast<int>(near >> lane & 1);
     }
-  }
-
-  void add_below(std::int64_t index) {
-    const double* other = tree_.box(index);
-    double square = 0;
+    // All lanes are written, since a loop of another length each time would be mispredicted.
     for (std::size_t axis = 0; axis < dimensions_; ++axis) {
-      const double apart =
-          std::max({other[axis] + offset_[axis] - box_[dimensions_ + axis],
-                    box_[axis] - (other[dimensions_ + axis] + offset_[axis]), 0.0});
-      square += apart * apart;
-    }
-    if (square > reach_ * reach_) {
-      return;
-    }
-    if (tree_.node(index).leaves == 1) {
-      return add_leaf(tree_.node(index).first_leaf);
-    }
-    for (const std::int64_t child : tree_.children(index)) {
-      add_below(child);
-    }
-  }
-
-  void add_leaf(std::int64_t leaf) {
-    const PointTree::Lanes* coordinates = tree_.coordinates(leaf);
-    PointTree::Lanes squares{};
-    for (std::size_t axis = 0; axis < dimensions_; ++axis) {
-      const double offset = offset_[axis];
-      const double least = box_[axis];
-      const double greatest = box_[dimensions_ + axis];
-      for (int lane = 0; lane < PointTree::lanes; ++lane) {
-        const double apart = gap(coordinates[axis][lane] + offset, least, greatest);
-        squares[lane] += apart * apart;
-      }
+      const PointTree::Lanes& coordinates = tree_.coordinates(leaf)[axis];
+      const double offset = walk_.offset()[axis];
+      std::ranges::transform(lanes, &columns_[axis][count_],
+                             [&](int lane) { return local(coordinates[lane] + offset, axis); });
     }
     const std::span<const std::uint32_t> ids = tree_.ids(leaf);
-    std::array<int, PointTree::lanes> near{};
-    std::size_t count = 0;
-    for (int lane = 0; lane < std::ssize(ids); ++lane) {
-      near[count] = lane;
-      count += squares[lane] <= reach_ * reach_ ? 1 : 0;
-    }
-    for (const int lane : std::span(near).first(count)) {
-      ids_.push_back(ids[lane]);
-      for (std::size_t axis = 0; axis < dimensions_; ++axis) {
-        columns_[axis].push_back(coordinates[axis][lane] + offset_[axis]);
-        if (!space_.wraps.empty()) {
-          shifts_.push_back(image_[axis] - space_.wraps[(ids[lane] * dimensions_) + axis]);
-        }
-      }
-    }
+    std::ranges::transform(lanes, &ids_[count_],
+                           [&](std::size_t lane) { return ids[std::min(lane, ids.size() - 1)]; });
+    std::fill_n(&image_of_[count_], PointTree::lanes, images_.size() - dimensions_);
+    count_ += std::popcount(near);
   }
 
   void measure(const PointTree::Lanes* queries, int lane) {
-    double* squares = squares_.data();
-    const std::size_t count = squares_.size();
-    std::fill_n(squares, count, 0);
+    float* squares = squares_.data();
+    const std::size_t count = round_up(count_, word_bits);
     for (std::size_t axis = 0; axis < dimensions_; ++axis) {
-      const double* column = columns_[axis].data();
-      const double own = queries[axis][lane];
+      const float* column = columns_[axis].data();
+      const float own = local(queries[axis][lane], axis);
       for (std::size_t hit = 0; hit < count; ++hit) {
-        squares[hit] += (column[hit] - own) * (column[hit] - own);
+        squares[hit] = (axis == 0 ? 0 : squares[hit]) + ((column[hit] - own) * (column[hit] - own));
       }
     }
   }
 
-  /// Wrapping rounds, so a distance near the cutoff, or near zero, is taken again by `is_edge`.
-  std::span<const std::uint32_t> hits_of(std::uint32_t row) {
-    const auto [least, greatest] = std::ranges::minmax(space_.cutoffs.of_row(row));
-    const double outer = (greatest + slack_) * (greatest + slack_);
-    const double inner = std::max(least - slack_, 0.0) * std::max(least - slack_, 0.0);
-    const double* squares = squares_.data();
-    std::uint32_t* hits = hits_.data();
-    std::size_t count = 0;
-    for (std::uint32_t hit = 0, end = squares_.size(); hit < end; ++hit) {
-      hits[count] = hit;
-      count += squares[hit] <= outer ? 1 : 0;
+  /// The lowest bits of some bytes.
+  static std::uint64_t packed(const std::array<std::uint8_t, word_bits>& flags) {
+    std::uint64_t bits = 0;
+    for (std::size_t first = 0; first < word_bits; first += 8) {
+      std::uint64_t eight = 0;
+      std::memcpy(&eight, &flags[first], sizeof eight);
+      bits |= (eight * 0x0102040810204080 >> 56) << first;
     }
-    return {hits, std::remove_if(hits, hits + count, [&](std::uint32_t hit) {
-              return (squares[hit] >= inner || ids_[hit] == row) && !is_edge(row, hit);
-            })};
+    return bits;
+  }
+
+  Hits hits_of(std::uint32_t row) {
+    const auto [least, greatest] = std::ranges::minmax(space_.cutoffs.of_row(row));
+    const auto squared = [](double length) { return static_cast<float>(length * length); };
+    const float outer = squared((greatest * scale_) + error_);
+    const float inner = squared(std::max((least * scale_) - error_, 0.0));
+    hits_.clear();
+    for (std::size_t first = 0; first < count_; first += word_bits) {
+      std::array<std::uint8_t, word_bits> is_near{};
+      std::array<std::uint8_t, word_bits> is_in_doubt{};
+      const float* squares = &squares_[first];
+      const std::uint32_t* ids = &ids_[first];
+      for (std::size_t hit = 0; hit < word_bits; ++hit) {
+        is_near[hit] = squares[hit] <= outer ? 1 : 0;
+        is_in_doubt[hit] = (squares[hit] >= inner ? 1 : 0) | (ids[hit] == row ? 1 : 0);
+      }
+      std::uint64_t word =
+          packed(is_near) & ~0ULL >> (word_bits - std::min(count_ - first, word_bits));
+      for (std::uint64_t doubts = word & packed(is_in_doubt); doubts != 0; doubts &= doubts - 1) {
+        const int bit = std::countr_zero(doubts);
+        word ^= is_edge(row, first + bit) ? 0 : 1ULL << bit;
+      }
+      hits_.push_back(word);
+    }
+    return hits_;
   }
 
   /// It rounds an edge and its reverse alike.
-  bool is_edge(std::uint32_t row, std::uint32_t hit) {
+  bool is_edge(std::uint32_t row, std::size_t hit) {
     bool is_self = ids_[hit] == row;
     for (const int axis : space_.lattice.periodic()) {
       shift_[axis] = shift(row, hit, axis);
       is_self = is_self && shift_[axis] == 0;
+    }
+    if (is_self) {
+      return !space_.exclude_self;
     }
     double square = 0;
     for (int axis = 0; axis < tree_.dimensions(); ++axis) {
@@ -224,113 +225,91 @@ private:
       square += apart * apart;
     }
     const double cutoff = space_.cutoffs.of_edge(row, ids_[hit]);
-    return square <= cutoff * cutoff && !(is_self && space_.exclude_self);
+    return square <= cutoff * cutoff;
   }
 
   const Space& space_;
   const PointTree& tree_;
   std::size_t dimensions_;
+  ImageWalk walk_;
   std::vector<double> box_;
-  double reach_ = 0;
-  double slack_ = 0;
-  std::vector<std::int32_t> image_;
-  std::vector<double> offset_; // of that image
+  double scale_ = 1;
+  double error_ = 0; // of a scaled distance
   std::vector<std::int32_t> shift_;
 
-  // The candidates.
-  std::vector<std::vector<double>> columns_;
+  // The candidates. Their arrays have room for whole words of them.
+  std::size_t count_ = 0;
+  std::vector<std::vector<float>> columns_;
   std::vector<std::uint32_t> ids_;
-  std::vector<std::int32_t> shifts_;
-  std::vector<double> squares_;
-  std::vector<std::uint32_t> hits_;
+  std::vector<std::uint32_t> image_of_; // where it starts in `images_`
+  std::vector<std::int32_t> images_;
+  bool has_images_ = false;
+  std::vector<float> squares_;
+  std::vector<std::uint64_t> hits_;
 };
 
 template <class Take> void for_each_row(const Space& space, Take take) {
   parallel_ranges(space.tree.leaves(), leaves_a_task, [&](std::int64_t begin, std::int64_t end) {
     LeafSearch search(space);
     for (std::int64_t leaf = begin; leaf < end; ++leaf) {
-      search.run(leaf, [&](std::uint32_t row, auto hits) { take(search, row, hits); });
+      search.run(leaf, [&](std::uint32_t row, LeafSearch::Hits hits) { take(search, row, hits); });
     }
   });
 }
 
-/// A bound on every shift. It throws an input error for a cutoff that spans too many cells.
-std::int32_t greatest_shift(const Lattice& lattice, const Array<std::int32_t>& wraps,
-                            double cutoff) {
-  double images = 1;
-  double most = 0;
-  for (const int axis : lattice.periodic()) {
-    const double cells = cutoff * std::sqrt(lattice.cells_along(axis, lattice.dual(axis).data()));
-    images *= 1 + (2 * cells);
-    most = std::max(most, cells);
-  }
-  if (!(images <= Lattice::most_cells)) {
-    reject("the cutoff {} reaches {:.3g} images of the periodic cell, and the limit is {}", cutoff,
-           images, Lattice::most_cells);
-  }
-  const auto [least, greatest] =
-      wraps.empty() ? std::ranges::minmax({0}) : std::ranges::minmax(wraps);
-  return std::max(greatest, 0) - std::min(least, 0) + static_cast<std::int32_t>(most) + 2;
-}
-
-double shift_size(const Lattice& lattice, int dimensions, std::int32_t greatest) {
-  double size = 0;
-  for (const int vector : lattice.periodic()) {
-    std::vector<std::int32_t> shift(dimensions);
-    shift[vector] = greatest;
-    for (int axis = 0; axis < dimensions; ++axis) {
-      size += std::abs(lattice.offset(shift.data(), axis));
+template <class Visit> void for_each_hit(LeafSearch::Hits hits, Visit visit) {
+  for (std::size_t word = 0; word < hits.size(); ++word) {
+    for (std::uint64_t bits = hits[word]; bits != 0; bits &= bits - 1) {
+      visit((64 * word) + std::countr_zero(bits));
     }
   }
-  return size;
 }
 
 /// `spell` turns a shift into its stored form.
 template <class T, class Spell>
 void fill(const Space& space, const Csr& csr, T* shifts, Spell spell) {
   const int width = shifts == nullptr ? 0 : space.points.dimensions;
-  for_each_row(space, [&](const LeafSearch& search, std::uint32_t row, auto hits) {
+  for_each_row(space, [&](const LeafSearch& search, std::uint32_t row, LeafSearch::Hits hits) {
     std::uint32_t* source = csr.sources.data() + csr.row_starts[row];
+    for_each_hit(hits, [&](std::size_t hit) { *source++ = search.source(hit); });
     T* shift = shifts + (csr.row_starts[row] * width);
-    for (const std::uint32_t hit : hits) {
-      *source++ = search.source(hit);
+    if (!search.has_shifts()) {
+      std::fill_n(shift, csr.degree(row) * width, spell(0));
+      return;
+    }
+    for_each_hit(hits, [&](std::size_t hit) {
       for (int axis = 0; axis < width; ++axis) {
         *shift++ = spell(search.shift(row, hit, axis));
       }
-    }
+    });
   });
 }
 
 } // namespace
 
-Pairs within_radius(const Points& points, const Tensor& cutoffs, const Lattice& lattice,
-                    bool exclude_self) {
-  const Cutoffs limits(cutoffs, points.count);
-  const bool is_periodic = !lattice.periodic().empty();
-  Points wrapped = points;
-  Array<std::int32_t> wraps;
-  if (is_periodic) {
-    wrapped.coordinates = Array<double>::copy_of(points.coordinates);
-    wraps = lattice.wrap(wrapped);
-  }
-  const std::int32_t greatest = greatest_shift(lattice, wraps, limits.greatest());
-  const Space space{points,
-                    limits,
-                    lattice,
-                    exclude_self,
-                    wraps,
-                    PointTree(wrapped),
-                    shift_size(lattice, points.dimensions, greatest)};
+double greatest_cutoff(const Tensor& cutoffs) {
+  return Cutoffs(cutoffs, 0).greatest();
+}
 
-  Pairs pairs{{Array<std::int64_t>(points.count + 1, 0), {}, points.count}};
+Pairs within_radius(const Points& points, std::int64_t rows, const Tensor& cutoffs,
+                    const Lattice& lattice, bool exclude_self) {
+  const Cutoffs limits(cutoffs, points.count);
+  const Space space{{points, lattice, limits.greatest()}, points, rows, limits, exclude_self};
+  const bool is_periodic = !lattice.periodic().empty();
+  const std::int32_t greatest = space.greatest_shift;
+
+  Pairs pairs{{Array<std::int64_t>(rows + 1, 0), {}, points.count}};
   Csr& csr = pairs.csr;
   const DType dtype = greatest <= largest_half_integer ? DType::float16 : DType::float32;
   const std::size_t shift_bytes = is_periodic ? points.dimensions * size_of(dtype) : 0;
   std::atomic<std::int64_t> bytes = 0;
-  for_each_row(space, [&](const LeafSearch&, std::uint32_t row, auto hits) {
+  for_each_row(space, [&](const LeafSearch&, std::uint32_t row, LeafSearch::Hits hits) {
     constexpr std::int64_t long_row = 1 << 10; // so that threads seldom meet here
-    if ((csr.row_starts[row + 1] = std::ssize(hits)) >= long_row) {
-      check_memory(bytes += hits.size() * (sizeof(std::uint32_t) + shift_bytes),
+    const std::int64_t count = std::transform_reduce(hits.begin(), hits.end(), std::int64_t{0},
+                                                     std::plus(), std::popcount<std::uint64_t>);
+    csr.row_starts[row + 1] = count;
+    if (count >= long_row) {
+      check_memory(bytes += count * (sizeof(std::uint32_t) + shift_bytes),
                    "the edges within this cutoff");
     }
   });

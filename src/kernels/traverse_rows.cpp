@@ -12,9 +12,9 @@ using Field = KernelWriter::Field;
 using State = KernelWriter::State;
 using ir::ScalarOp;
 
-/// A source's item is prefetched if it has at least half a line. The processor overlaps the loads
+/// A source's item is prefetched if it has at least three doubles. The processor overlaps the loads
 /// of smaller ones by itself, since little work lies between them.
-constexpr std::int64_t least_prefetched_bytes = cache_line / 2;
+constexpr std::int64_t least_prefetched_bytes = 3 * sizeof(double);
 constexpr std::int64_t most_prefetched_bytes = 2048;
 
 /// A longer row is reduced in stretches. In one sum, a hub's late terms would be rounded away.

@@ -45,7 +45,7 @@ def lennard_jones(board, name, points, box):
         ]
 
     def with_vesin():
-        finder = vesin.NeighborList(CUTOFF, full_list=False, n_threads=THREADS)
+        finder = vesin.NeighborList(cutoff=CUTOFF, full_list=False, n_threads=THREADS)
         *ends, apart = finder.compute(points, np.diag(box), True, "ijD", copy=False)
         return forces(*(torch.from_numpy(end.astype(int)) for end in ends), torch.from_numpy(apart))
 

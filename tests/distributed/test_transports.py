@@ -38,6 +38,11 @@ def new_folder(parent):
     return folder
 
 
+def test_stencils_and_points_give_the_results_of_one_process(tmp_path, ranks):
+    with Job(tmp_path, "tcp", ranks, [sys.executable, HERE / "rank_implicit.py"]) as job:
+        assert job.succeeded().count("agrees") == ranks
+
+
 @pytest.mark.parametrize("transport", NATIVE)
 def test_messages_and_collectives(tmp_path, transport, ranks):
     with Job(tmp_path, transport, ranks, [NATIVE_SUITE, "--test-case=conforms"]) as job:

@@ -106,7 +106,11 @@ KERNELS = {
     "weighted": (kernel(lambda s, d, e: e.w * s.x, tg.sum(deterministic=True)), (), ()),
     "mean": (kernel(lambda s, d, e: (s.x * d.x).sin(), tg.mean(empty=0)), (3,), None),
     "max": (kernel(lambda s, d, e: s.x * d.x + e.w, tg.max(empty=0)), (2,), (2,)),
-    "heads": (kernel(lambda s, d, e: ((s.x * d.x).sum(-1), s.x), tg.online_softmax()), (2, 5), None),
+    "heads": (
+        kernel(lambda s, d, e: ((s.x * d.x).sum(-1), s.x), tg.online_softmax()),
+        (2, 5),
+        None,
+    ),
 }
 
 

@@ -116,18 +116,18 @@ def particles(path):
     return np.array([row[1:] for row in rows], float), box
 
 
-@pytest.mark.parametrize(
-    ("name", "cutoff", "pairs", "energy", "virial"),
-    [
-        ("nist-lj-1.xyz", 3, 35_677, -4351.5, -568.67),
-        ("nist-lj-1.xyz", 4, 85_488, -4467.5, -1263.9),
-        ("nist-lj-4.xyz", 3, 129, -16.790, -46.249),
-        ("nist-lj-4.xyz", 4, 249, -17.060, -47.869),
-        ("nist-lj-triclinic-3.xyz", 3, 5297, -505.78568, None),
-        ("nist-spce-4.xyz", 10, 42_902, 4.48593e5 / 78.19743111, None),
-        ("argon5832.gro", 0.8505, 193_536, None, None),
-    ],
-)
+PUBLISHED = [
+    ("nist-lj-1.xyz", 3, 35_677, -4351.5, -568.67),
+    ("nist-lj-1.xyz", 4, 85_488, -4467.5, -1263.9),
+    ("nist-lj-4.xyz", 3, 129, -16.790, -46.249),
+    ("nist-lj-4.xyz", 4, 249, -17.060, -47.869),
+    ("nist-lj-triclinic-3.xyz", 3, 5297, -505.78568, None),
+    ("nist-spce-4.xyz", 10, 42_902, 4.48593e5 / 78.19743111, None),
+    ("argon5832.gro", 0.8505, 193_536, None, None),
+]
+
+
+@pytest.mark.parametrize(("name", "cutoff", "pairs", "energy", "virial"), PUBLISHED)
 def test_published_systems(data, name, cutoff, pairs, energy, virial):
     points, box = particles(data / "particles" / name)
     graph = tg.Graph.radius(points, cutoff, periodic=box)

@@ -1,5 +1,7 @@
 """Graphs across ranks: placements, transports and the runtime. See docs/distributed.md."""
 
+from typing import Any
+
 from tiga._core import PeerLost, PeerSilent
 from tiga.distributed.halo import (
     HaloBuffer,
@@ -68,7 +70,18 @@ __all__ = [
     "nccl_unique_id",
     "owned_range",
     "pack_halo",
+    "rebalance",
     "register_transport",
     "transport_conformance",
     "unpack_halo",
 ]
+
+
+def rebalance(positions: Any, *fields: Any) -> tuple[Any, ...]:
+    """Collective. Moves points so that each rank has about as many, in a compact region.
+
+    It gives this rank's new positions and fields, and gradients go back to the old owners.
+    """
+    from tiga.geometry import spread  # which builds on this package
+
+    return spread.rebalance(positions, *fields)

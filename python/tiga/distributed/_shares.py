@@ -9,7 +9,7 @@ from typing import Any
 from tiga import _core
 from tiga._families import family_of
 from tiga._function import GRAPH, SPACES
-from tiga.distributed.placement import GraphPlacement, Parts
+from tiga.distributed.placement import ByDestination, DeviceMesh, GraphPlacement, Parts
 from tiga.distributed.runtime import (
     CollectiveSite,
     DistributedRuntime,
@@ -100,6 +100,18 @@ class Placed:
         self.parts = functools.cache(parts or choose)
         self._whole = whole
         self._device = device
+
+    @classmethod
+    def of_own_rows(cls, runtime: DistributedRuntime, core: _core.Graph, device: Device) -> Placed:
+        """Collective. For a graph of each rank's rows in turn, of which `core` is this one's."""
+        job, counts = runtime._job(), core.whole_counts()
+        mesh = DeviceMesh(device.type.value, job.size)
+        placed = cls(GraphPlacement(mesh, ByDestination(), "auto"), None, device)
+        edges = _core.Stretch.of(_core.edges_before(job, core), core.counts()[2], counts[2])
+        runtime._shares[placed] = Share(
+            runtime, core, counts, range(job.size), lambda: edges, device
+        )
+        return placed
 
     def transposed(self, whole: _core.Graph) -> Placed:
         """Every node keeps its owner."""

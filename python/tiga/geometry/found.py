@@ -42,7 +42,8 @@ class FoundGraph(Graph):
 
     def __init__(
         self,
-        pairs: _core.Pairs,
+        core: _core.Graph,
+        shifts: _core.Array | None,
         ends: tuple[Mapping[str, Any], Mapping[str, Any]],
         device: Device,
         cell: Any = None,
@@ -50,8 +51,7 @@ class FoundGraph(Graph):
     ) -> None:
         """`ends` has the fields of the sources and of the destinations, with their `position`."""
         family = family_of(ends[1]["position"], "positions")
-        super().__init__(pairs.graph(), family=family, device=device)
-        shifts = pairs.shifts()
+        super().__init__(core, family=family, device=device)
         of_edges = {} if shifts is None else {"shift": family.wrap(shifts.to(device.gpu))}
         self._own_fields = *ends, of_edges
         self._cell, self._metric = cell, metric

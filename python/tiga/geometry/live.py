@@ -68,21 +68,27 @@ class LiveGraph(Graph, abc.ABC):
     def _views(self) -> list[Any]:
         return [None if value is None else array_of(value) for value in self._arrays()]
 
-    def _searched(self) -> tuple[_core.Pairs, FoundGraph]:
-        arrays = self._views()
-        key = [array and (array.shape, array.part_dtype, _core.digest(array)) for array in arrays]
-        last = self._last
-        is_known = last is not None and last[0] == key
-        if last is None or not is_known:
-            last = self._last = None  # so that the search can use its memory
-            last = self._last = key, *self._search(*arrays)
-        count = last[1].count
+    @staticmethod
+    def _key_of(arrays: Sequence[Any]) -> object:
+        return [array and (array.shape, array.part_dtype, _core.digest(array)) for array in arrays]
+
+    def _note_search(self, count: int | None, is_known: bool) -> None:
         self.build_info = {
             "builder": "kd_tree",
             "candidate_pairs": count,
             "selected_pairs": count,
             "reused_snapshot": is_known,
         }
+
+    def _searched(self) -> tuple[_core.Pairs, FoundGraph]:
+        arrays = self._views()
+        key = self._key_of(arrays)
+        last = self._last
+        is_known = last is not None and last[0] == key
+        if last is None or not is_known:
+            last = self._last = None  # so that the search can use its memory
+            last = self._last = key, *self._search(*arrays)
+        self._note_search(last[1].count, is_known)
         return last[1:]
 
     def _now(self) -> Graph:

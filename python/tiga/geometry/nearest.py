@@ -45,7 +45,7 @@ class NearestGraph(LiveGraph):
         pairs = _core.Pairs.nearest(arrays[0], arrays[1], self.k, self.exclude_self)
         sources = self.positions if self.candidates is None else self.candidates
         ends = {"position": sources}, {"position": self.positions}
-        return pairs, FoundGraph(pairs, ends, self.device)
+        return pairs, FoundGraph(pairs.graph(), None, ends, self.device)
 
     def _traits(self) -> str:
         return f"k={self.k}, search={'self' if self.candidates is None else 'bipartite'}"

@@ -13,6 +13,7 @@ from tiga._binding import Fields, split_keywords
 from tiga._context import context
 from tiga._eager import converted
 from tiga._families import family_of, find_family
+from tiga.distributed.placement import GraphPlacement
 from tiga.geometry.found import Callback, FoundGraph, Makers, displacement
 from tiga.geometry.live import LiveGraph, array_of, check_alike, check_points, describe
 from tiga.graph import Graph
@@ -78,9 +79,17 @@ class WithinRadius(LiveGraph):
             _check_shape(value, f"the field {name!r}", (count, *value.shape[1:]))
         return self.positions, self.cutoff, self.periodic
 
+    def _placed_by(self, placement: GraphPlacement) -> Graph:
+        from tiga.geometry.spread import SpreadRadius
+
+        return SpreadRadius(self, placement)
+
     def _found(self, pairs: _core.Pairs) -> FoundGraph:
         fields = {"position": self.positions, **(self._fields if self.metric else {})}
-        return FoundGraph(pairs, (fields, fields), self.device, self.periodic, self.metric)
+        ends = fields, fields
+        return FoundGraph(
+            pairs.graph(), pairs.shifts(), ends, self.device, self.periodic, self.metric
+        )
 
     def _search(self, *arrays: Any) -> tuple[_core.Pairs, FoundGraph]:
         pairs = _core.Pairs.within(arrays[0], arrays[1], arrays[2], self.exclude_self)
