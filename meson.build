@@ -2,11 +2,14 @@ project(
   'tiga',
   'cpp',
   version: '0.1.0',
-  meson_version: '>=1.3',
-  default_options: ['cpp_std=c++20', 'buildtype=release', 'b_ndebug=if-release', 'warning_level=3'],
+  meson_version: '>=1.13',
+  default_options: ['cpp_std=c++23', 'buildtype=release', 'b_ndebug=if-release', 'warning_level=3'],
 )
 
 cxx = meson.get_compiler('cpp')
+if cxx.get_id() == 'gcc' and cxx.version().version_compare('<16')
+  error('Tiga needs GCC 16 or later, but the compiler is GCC', cxx.version() + '. CXX names another.')
+endif
 add_project_arguments(
   cxx.get_supported_arguments(
     '-Wshadow',
@@ -17,16 +20,11 @@ add_project_arguments(
   language: 'cpp',
 )
 
-if cxx.get_id() == 'gcc' and cxx.version().version_compare('<13')
-  # At -O3 it reports overflows that cannot happen, in fmt and in copies of small structs.
-  add_project_arguments('-Wno-stringop-overflow', language: 'cpp')
-endif
-
 fmt = dependency('fmt', include_type: 'system')
 threads = dependency('threads')
 llvm = dependency(
   'llvm',
-  version: '>=19',
+  version: '>=22',
   method: 'config-tool',
   modules: ['orcjit', 'native', 'passes'],
   static: true,

@@ -1,6 +1,6 @@
 // Heat spreads over a graph from its first vertex, until no vertex is warmer than a limit.
 //
-//   c++ -std=c++20 heat.cpp $(pkg-config --cflags --libs tiga) -o heat
+//   c++ -std=c++23 heat.cpp $(pkg-config --cflags --libs tiga) -o heat
 //   mpirun -n 2 ./heat grid:20x20x20
 
 #include <iostream>

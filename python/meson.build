@@ -1,4 +1,4 @@
-pybind11 = dependency('pybind11', version: '>=3.0', include_type: 'system', required: get_option('python'))
+pybind11 = dependency('pybind11', version: '>=3.1', include_type: 'system', required: get_option('python'))
 python_headers = python.dependency(include_type: 'system', required: get_option('python'))
 if not (pybind11.found() and python_headers.found())
   subdir_done()

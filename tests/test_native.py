@@ -28,7 +28,7 @@ def test_code_for_narrower_vectors(level, full):
 
 def test_mlir_reads_the_text_form():
     text = run([BUILD / "tests" / "print_programs"], check=True).stdout
-    done = run(["mlir-opt-19", "--allow-unregistered-dialect"], input=text)
+    done = run(["mlir-opt-22", "--allow-unregistered-dialect"], input=text)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count('"gf.program"') == text.count('"gf.program"') > 0
 
@@ -53,7 +53,7 @@ def test_example_builds_against_the_installed_library(tmp_path):
     found = os.environ | {"PKG_CONFIG_PATH": str(PREFIX / "lib" / "pkgconfig")}
     flags = run(["pkg-config", "--cflags", "--libs", "tiga"], env=found, check=True).stdout
     source, program = ROOT / "examples" / "heat.cpp", tmp_path / "heat"
-    run(["c++", "-std=c++20", source, *shlex.split(flags), "-o", program], check=True)
+    run(["c++", "-std=c++23", source, *shlex.split(flags), "-o", program], check=True)
 
     line = sp.diags_array([1.0, 1.0, 1.0], offsets=[-1, 0, 1], shape=(9, 9))
     grid = sp.kron(sp.kron(line, line), line).tocsr()

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
-TIDY = "clang-tidy-19"
+TIDY = "clang-tidy-22"
 ROOT = Path(__file__).resolve().parent.parent
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "tiga-tidy")
 
@@ -29,6 +29,9 @@ def digest(path):
 def main(build):
     includes = included_files(build)
     tool = subprocess.check_output([TIDY, "--version"], text=True) + digest(ROOT / ".clang-tidy")
+    libgcc = Path(subprocess.check_output(["c++", "-print-libgcc-file-name"], text=True))
+    flags = "-Wno-unknown-warning-option", f"--gcc-install-dir={libgcc.parent}"
+    as_gcc = [f"--extra-arg={flag}" for flag in flags]
     PASSED.mkdir(parents=True, exist_ok=True)
 
     def passes(unit):
@@ -36,8 +39,7 @@ def main(build):
         inputs = "\n".join([tool, unit["command"].replace(str(ROOT), ""), *contents])
         marker = PASSED / hashlib.sha256(inputs.encode()).hexdigest()
         if not marker.exists():
-            gcc_flags = "--extra-arg=-Wno-unknown-warning-option"
-            command = [TIDY, "--quiet", gcc_flags, "-p", build, build / unit["file"]]
+            command = [TIDY, "--quiet", *as_gcc, "-p", build, build / unit["file"]]
             result = subprocess.run(command, capture_output=True, text=True)
             if result.returncode != 0:
                 print(result.stdout or result.stderr, flush=True)

@@ -202,7 +202,7 @@ def test_inspection():
     assert __file__ in program.ir("domain")
     assert program.diagnostics[0].disposition == "accepted"
     for stage in ("domain", "fused"):
-        command = ["mlir-opt-19", "--allow-unregistered-dialect"]
+        command = ["mlir-opt-22", "--allow-unregistered-dialect"]
         subprocess.run(command, input=program.ir(stage).encode(), check=True, capture_output=True)
     assert "3 rows" in program.ir("gf.iter")
     assert "= exp " in program.ir("kernel") == program.code("cpu_loop")

@@ -282,7 +282,7 @@ def test_wrong_uses():
 @pytest.mark.parametrize("name", REDUCERS)
 def test_mlir_reads_a_reducer(name):
     text = REDUCERS[name].mlir(symbol="mine")
-    command = ["mlir-opt-19", "--allow-unregistered-dialect"]
+    command = ["mlir-opt-22", "--allow-unregistered-dialect"]
     printed = subprocess.run(command, input=text, capture_output=True, text=True, check=True).stdout
     assert printed.count("gf.yield") == 4
     assert '"gf.reducer"' in printed
