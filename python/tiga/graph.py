@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import array
 import contextlib
 import os
 import warnings
@@ -11,17 +10,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tiga import _core, dtypes
-from tiga._arguments import flag, integer, path_bytes
+from tiga import _core, _rules, dtypes
+from tiga._arguments import integer, path_bytes
 from tiga._execution import pages_for
 from tiga._families import NUMPY, Family, family_of, native_family
 from tiga._function import Site, site_of
+from tiga._rules import Rule
 from tiga.distributed._shares import Placed, Share
 from tiga.distributed.placement import ByDestination, ByOwner, DeviceMesh, GraphPlacement, Partition
 from tiga.distributed.runtime import active_runtime
 from tiga.dtypes import Device, DType
 from tiga.native.tensor import Tensor, from_array
-from tiga.stencil import Neighborhood, von_neumann
+from tiga.stencil import Neighborhood
 
 ROLES = "src", "dst", "edge"
 Roles = tuple[Mapping[str, Any], Mapping[str, Any], Mapping[str, Any]]
@@ -55,12 +55,8 @@ def _common_device(one: _core.Array, other: _core.Array) -> Device:
     return devices[0]
 
 
-def _size(value: Any, name: str) -> int:
-    return integer(value, name, 0, 1 << 31)
-
-
 def _count(value: Any, name: str) -> int | None:
-    return None if value is None else _size(value, name)
+    return None if value is None else integer(value, name, 0, 1 << 31)
 
 
 class Graph:
@@ -71,6 +67,7 @@ class Graph:
 
     _origin, _realization = "explicit", "materialized_csr"
     _stored: _core.Graph | None = None  # if it has a store's fields
+    _rule: Rule | None = None  # if it was made by one
     _placed: Placed | None = None
     _share: Share | None = None  # if this stands for one rank's rows of a placed graph
 
@@ -100,12 +97,10 @@ class Graph:
         self._order_is_open = order_is_open  # whether edge fields could be in either of two orders
 
     def __reduce__(self) -> tuple[Any, ...]:
-        ends, labels = (
-            _as_bytes(self._core.endpoints()),
-            _as_bytes((*self._labels[:2], self._weights())),
-        )
+        ends = self._rule or _as_bytes(self._core.endpoints())
+        labels = _as_bytes((*self._labels[:2], self._weights()))
         rest = self._index_dtype, self._order_is_open, self.placement, self.device, self._names()
-        return _unpickled, (ends, labels, *rest)
+        return _unpickled, (ends, labels, *rest), {"_origin": self._origin}
 
     def __deepcopy__(self, memo: object) -> Graph:
         return self
@@ -203,26 +198,25 @@ class Graph:
         index_dtype: Any = dtypes.int64,
     ) -> Graph:
         """Every destination reads every source. No edge is stored."""
-        rows = num_src if num_dst is None else num_dst
-        core = _core.Graph.dense(_size(num_src, "num_src"), _size(rows, "num_dst"))
-        return cls._implicit(core, "cartesian", device, index_dtype)
+        return cls._by_rule(_rules.dense(num_src, num_dst), device, index_dtype, "cartesian")
 
     @classmethod
     def triangular(
         cls, num_entities: int, *, device: Any = None, index_dtype: Any = dtypes.int64
     ) -> Graph:
         """Destination `i` reads the sources from 0 to `i`. No edge is stored."""
-        bounds = _core.Array.view(array.array("q", [0, _size(num_entities, "num_entities")]))
-        core = _core.Graph.sequences(bounds, True)
-        return cls._implicit(core, "lower_triangular", device, index_dtype)
+        rule = _rules.sequences([0, integer(num_entities, "num_entities", 0, 1 << 31)], True)
+        return cls._by_rule(rule, device, index_dtype, "lower_triangular")
 
     @classmethod
-    def _implicit(cls, core: _core.Graph, origin: str, device: Any, index_dtype: Any) -> Graph:
+    def _by_rule(
+        cls, rule: Rule, device: Any, index_dtype: Any = dtypes.int64, origin: str = "explicit"
+    ) -> Graph:
         if (dtype := dtypes.named(index_dtype)).kind != "int":
             raise TypeError(f"index_dtype must be int32 or int64, but is {dtype.name}")
-        graph = cls(core, dtype, device=dtypes.chosen(device))
-        graph._origin = origin
-        return graph
+        graph = cls(rule.build(), dtype, device=dtypes.chosen(device))
+        graph._rule, graph._origin = rule, origin
+        return storage.offloaded(graph)
 
     @classmethod
     def cu_seqlens(cls, cu_seqlens: Any, *, causal: bool = True) -> Graph:
@@ -231,9 +225,10 @@ class Graph:
         A position reads its own sequence up to itself, or without `causal` all of it.
         """
         bounds, dtype = _indices(cu_seqlens, "cu_seqlens")
-        core = _core.Graph.sequences(bounds, flag(causal, "causal"))
-        family = family_of(cu_seqlens, "cu_seqlens")
-        return cls(core, dtype, family, False, dtypes.device_of(bounds.gpu))
+        rule = _rules.sequences(memoryview(bounds.to(None)).tolist(), causal)
+        graph = cls._by_rule(rule, dtypes.device_of(bounds.gpu), dtype)
+        graph._family = family_of(cu_seqlens, "cu_seqlens")
+        return graph
 
     @classmethod
     def stencil(
@@ -248,17 +243,7 @@ class Graph:
 
         A source outside the grid is left out, or with `periodic` wraps around.
         """
-        if not isinstance(dims, tuple) or not dims:
-            raise ValueError(f"dims must be a tuple of the grid's extents, but is {dims!r}")
-        extents = [integer(extent, "an extent of the grid", 1, 1 << 31) for extent in dims]
-        offsets = von_neumann() if offsets is None else offsets
-        steps = offsets.offsets(len(dims)) if isinstance(offsets, Neighborhood) else list(offsets)
-        for step in steps:
-            if not hasattr(step, "__len__") or len(step) != len(dims):
-                raise ValueError(f"the offset {step!r} must have a number for each of {dims}")
-        whole = [[integer(x, "an offset", -(1 << 62), 1 << 62) for x in step] for step in steps]
-        core = _core.Graph.stencil(extents, whole, flag(periodic, "periodic"))
-        return storage.offloaded(cls(core, device=dtypes.chosen(device)))
+        return cls._by_rule(_rules.stencil(dims, offsets, periodic), device)
 
     @classmethod
     def radius(
@@ -308,6 +293,8 @@ class Graph:
             any(graph._order_is_open for graph in graphs),
             graphs[0].device,
         )
+        if all(rules := tuple(graph._rule for graph in graphs)):
+            joined._rule = Rule("cat", rules)
         return storage.offloaded(joined)
 
     @classmethod
@@ -370,7 +357,7 @@ class Graph:
         """The same graph, with its ids and fields."""
         graph = self._like(self._core, device)
         graph._labels, graph._names, graph._stored = self._labels, self._names, self._stored
-        graph._origin = self._origin
+        graph._rule, graph._origin = self._rule, self._origin
         return graph
 
     def _call_site(self, **paging: Any) -> Site:
@@ -396,6 +383,7 @@ class Graph:
         graph = self._like(self._core.transposed())
         source_ids, ids, weights = *self._labels[:2], self._weights()
         graph._labels, graph._names = (ids, source_ids, weights), self._names
+        graph._rule = self._rule and Rule("transposed", (self._rule,))
         graph._placed = self._placed and self._placed.transposed(graph._core)
         return graph
 
@@ -452,6 +440,9 @@ class Graph:
             raise ValueError("the graph has no placement; make one with graph.halo(mesh)")
         return self._placed.share()
 
+    def _of_share(self, core: _core.Graph) -> Graph:
+        return Graph(core, self._index_dtype, self._family, False, self.device)
+
     @contextlib.contextmanager
     def _own_rows(self) -> Iterator[Graph]:
         """One call with the graph that this rank's fields belong to."""
@@ -460,7 +451,7 @@ class Graph:
             return
         share = self._placed.share()
         if share.graph is None:
-            share.graph = Graph(share.core, self._index_dtype, self._family, False, self.device)
+            share.graph = self._of_share(share.core)
             share.graph._site, share.graph._share = share.site, weakref.proxy(share)
         with share.site.runtime()._collective():
             yield share.graph
@@ -614,7 +605,7 @@ def _as_bytes(arrays: Sequence[_core.Array | None]) -> list[bytes | None]:
 
 
 def _unpickled(
-    ends: list[bytes],
+    ends: list[bytes] | Rule,
     labels: list[Any],
     dtype: DType,
     order_is_open: bool,
@@ -626,8 +617,13 @@ def _unpickled(
         return _core.Array.view(memoryview(data).cast(letter))
 
     source_ids, ids = map(array, labels[:2])
-    core = _core.Graph.from_coo(array(ends[0]), array(ends[1]), source_ids.shape[0], ids.shape[0])
+    if isinstance(ends, Rule):
+        rule, core = ends, ends.build()
+    else:
+        counts = source_ids.shape[0], ids.shape[0]
+        rule, core = None, _core.Graph.from_coo(array(ends[0]), array(ends[1]), *counts)
     graph = Graph(core, dtype, None, order_is_open, device)
+    graph._rule = rule
     graph._labels = source_ids, ids, None if labels[2] is None else array(labels[2], "d")
     graph._names = lambda: names
     graph._placed = Placed(placement, core, device) if placement else None

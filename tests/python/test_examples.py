@@ -53,6 +53,16 @@ def test_lennard_jones_conserves_energy(example):
     assert last[1] == pytest.approx(first[1], rel=2e-3)
 
 
+def test_heat_stencil(example):
+    each_step = 1 - 0.2 * 4 * math.sin(math.pi / 256) ** 2
+    [line] = example("heat_stencil.py")
+    assert float(line.split()[-1]) == pytest.approx(each_step**1000, abs=1e-9)
+
+
+def test_attention(example):
+    assert [float(line.split()[-1]) < 1e-5 for line in example("attention.py")] == [True, True]
+
+
 def test_point_cloud(example):
     assert float(example("point_cloud.py")[-1].split()[-1]) > 0.98
 
@@ -103,6 +113,8 @@ def test_gcn_on_cora_follows_torch_sparse(data):
                 "distributed",
                 "loops",
                 "points",
+                "implicit",
+                "networks",
             )
         ),
     ],

@@ -187,6 +187,12 @@ def test_attention_is_torchs(compiled, item, dtype):
         assert attention.last_variant.lowering.endswith("tiles")
 
 
+def test_halves_accumulate_in_float32():
+    inputs = torch.randn(3, 300, 2, 16).bfloat16()
+    found = Attention().attend(Graph.triangular(300), *inputs)
+    assert_close(found, sdpa(*inputs.float(), is_causal=True).bfloat16())
+
+
 def test_attention_has_second_derivatives():
     inputs = [torch.randn(9, 2).double().requires_grad_() for _ in range(3)]
     torch.autograd.gradgradcheck(lambda *x: Attention().attend(Graph.triangular(9), *x), inputs)
@@ -239,6 +245,7 @@ def test_memory_is_linear_in_the_length(python):
 def test_more_edges_than_int32_holds():
     graph = Graph.dense(46_341, index_dtype=tg.int32)
     assert (graph.num_edges, graph.schema.index_dtype) == (2_147_488_281, tg.int64)
+    assert pickle.loads(pickle.dumps(Graph.cat([graph, graph]).transpose())).num_edges > 1 << 32
     ones = np.ones(46_341, np.float32)
     assert (kernel(lambda s, d, e: s.x)(graph=graph, ndata={"x": ones}) == 46_341).all()
 

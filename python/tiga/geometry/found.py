@@ -56,6 +56,11 @@ class FoundGraph(Graph):
         self._own_fields = *ends, of_edges
         self._cell, self._metric = cell, metric
 
+    def _of_share(self, core: _core.Graph) -> Graph:
+        rows = object.__new__(FoundGraph)  # which has this rank's rows already
+        vars(rows).update(vars(self), _placed=None)
+        return rows
+
     def _with_own_fields(self, roles: Roles) -> Roles:
         if not all(isinstance(fields, Mapping) for fields in roles):
             return roles  # the checks say what is wrong
