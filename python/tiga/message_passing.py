@@ -307,9 +307,11 @@ def _reduced_eagerly(kernel: MessagePassing, rows: _eager.Rows, graph: Graph, se
         with Trace(rows.family, kernel._bindings.leaves, []) as trace:
             symbolic = _eager.each_message(
                 sent,
-                lambda x: trace.tensor(rows.plain(x), "edges", "gf.at_edge")
-                if rows.has_rows(x, graph.num_edges)
-                else x,
+                lambda x: (
+                    trace.tensor(rows.plain(x), "edges", "gf.at_edge")
+                    if rows.has_rows(x, graph.num_edges)
+                    else x
+                ),
             )
             aggregate = reducer._reduced(symbolic)
     except Untraceable:

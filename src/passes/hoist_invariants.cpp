@@ -32,7 +32,7 @@ void hoist(const ir::Program& program, ir::Region& region, std::vector<Op>& outs
       std::ranges::copy(ir::inputs_of(op), std::inserter(stored, stored.end()));
     }
   }
-  for (std::size_t index = 0; Op & op : std::exchange(region.ops, {})) {
+  for (std::size_t index = 0; Op& op : std::exchange(region.ops, {})) {
     (moves[index++] ? outside : region.ops).push_back(std::move(op));
   }
 }

@@ -102,8 +102,10 @@ BINARY += [lambda x, y: torch.where(x > 0.1, x, y), lambda x, y: x * y.sum(-1, k
 def expressions(leaves):
     return st.recursive(
         st.integers(0, leaves - 1),
-        lambda inner: st.tuples(st.sampled_from(UNARY), inner)
-        | st.tuples(st.sampled_from(BINARY), inner, inner),
+        lambda inner: (
+            st.tuples(st.sampled_from(UNARY), inner)
+            | st.tuples(st.sampled_from(BINARY), inner, inner)
+        ),
         max_leaves=6,
     )
 

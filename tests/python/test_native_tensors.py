@@ -29,18 +29,22 @@ EXPRESSIONS = {
     "elementwise": lambda x, y: (-x * y + 2) / (y * y + 9).sqrt() - (x / 3).exp().conj(),
     "outer": lambda x, y: x.reshape(12, 1) * y - x.reshape(1, 12).sum(1, keepdims=True),
     "views": lambda x, y: (x * y).T.reshape(2, 3, 2).permute(2, 0, 1).transpose(1, 2).unsqueeze(0),
-    "views within rows": lambda x, y: (x + y).reshape(3, 2, 1, 2).permute(0, 3, 2, 1).squeeze(2)
-    * 2,
-    "broadcasts": lambda x, y: y.broadcast_to((2, 3, 4))
-    * (x + 1).unsqueeze(1).expand(3, 2, 4).sum(1),
+    "views within rows": lambda x, y: (
+        (x + y).reshape(3, 2, 1, 2).permute(0, 3, 2, 1).squeeze(2) * 2
+    ),
+    "broadcasts": lambda x, y: (
+        y.broadcast_to((2, 3, 4)) * (x + 1).unsqueeze(1).expand(3, 2, 4).sum(1)
+    ),
     "sums": lambda x, y: x.sum(0) * y + x.sum(1).sum() + (x * x).sum(axis=(0, 1), keepdims=True),
     "rows of a sum": lambda x, y: (x.sum(0) + y) * x / x.sum(1, keepdims=True),
     "matmul": lambda x, y: (x * y) @ x.T @ x + (x.T @ x).sum(0),
     "cumsum": lambda x, y: x.cumsum(0) * reversed_cumsum(x, 1) + reversed_cumsum(y, 0),
     "gather": lambda x, y: (x.gather(tg.tensor(INDEX)) if is_native(x) else x[INDEX]) * y,
-    "segment sum": lambda x, y: x.T.segment_sum(tg.tensor(INDEX), 5) * y.sum()
-    if is_native(x)
-    else x.new_zeros(5, 3).index_add(0, torch.tensor(INDEX), x.T) * y.sum(),
+    "segment sum": lambda x, y: (
+        x.T.segment_sum(tg.tensor(INDEX), 5) * y.sum()
+        if is_native(x)
+        else x.new_zeros(5, 3).index_add(0, torch.tensor(INDEX), x.T) * y.sum()
+    ),
     "traced methods": lambda x, y: x.mean(0).real * y.abs().tanh() + x.norm(dim=0).sigmoid(),
     "indexing": lambda x, y: x[1:, ::2] * y[2] + x[0, :2],
 }
