@@ -48,7 +48,7 @@ endforeach
 
 executable('heat', files('../examples/heat.cpp'), dependencies: tiga)
 add_languages('c', native: false)
-shared_module('unix_sockets', files('../examples/transports/unix_sockets.c'), name_prefix: '', include_directories: includes, override_options: ['c_std=c23'])
+shared_module('unix_sockets', files('../examples/transports/unix_sockets.c'), name_prefix: '', include_directories: includes, override_options: ['c_std=gnu23'])
 executable('print_programs', files('ir/print_programs.cpp'), link_with: support, dependencies: tiga)
 
 subdir('cuda')

@@ -45,7 +45,9 @@ Kernel::Kernel(Device device, const std::string& source, std::size_t shared_byte
   static std::mutex mutex;
   static std::map<std::pair<int, std::string>, Handle> loaded;
   const std::pair key(device.ordinal, content_name(fmt::format("{} {}", shared_bytes, source)));
-  function_ = (std::scoped_lock(mutex), loaded[key]);
+  std::unique_lock lock(mutex);
+  function_ = loaded[key];
+  lock.unlock();
   if (function_ != nullptr) {
     return;
   }
@@ -57,7 +59,7 @@ Kernel::Kernel(Device device, const std::string& source, std::size_t shared_byte
   check(driver().set_function_attribute(function_, Driver::dynamic_shared_attribute,
                                         static_cast<int>(shared_bytes)),
         "give a kernel its shared memory");
-  const std::scoped_lock lock(mutex);
+  lock.lock();
   loaded[key] = function_;
 }
 

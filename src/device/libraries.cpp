@@ -23,7 +23,9 @@ std::vector<fs::path> folders_to_search() {
       folders.push_back(fs::path(toolkit) / "lib64");
     }
   }
-  std::vector<fs::path> wheels = (std::scoped_lock(wheel_mutex), wheel_folders);
+  std::unique_lock lock(wheel_mutex);
+  std::vector<fs::path> wheels = wheel_folders;
+  lock.unlock();
   // libtiga is in a package of a site-packages, or in the `lib` of a virtual environment.
   wheels.push_back(library_folder().parent_path() / "nvidia");
   std::error_code missing;
