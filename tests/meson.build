@@ -15,6 +15,7 @@ programs = {
     'executors/agreement_test.cpp',
     'executors/code_cache_test.cpp',
     'executors/semantics_test.cpp',
+    'executors/tiles_test.cpp',
     'ir/builder_test.cpp',
     'ir/text_test.cpp',
     'partition/locality_test.cpp',

@@ -30,12 +30,16 @@ def main(build):
     includes = included_files(build)
     tool = subprocess.check_output([TIDY, "--version"], text=True) + digest(ROOT / ".clang-tidy")
     libgcc = Path(subprocess.check_output(["c++", "-print-libgcc-file-name"], text=True))
-    flags = "-Wno-unknown-warning-option", f"--gcc-install-dir={libgcc.parent}"
+    flags = ["-Wno-unknown-warning-option", f"--gcc-install-dir={libgcc.parent}"]
+    flags += "-Wno-c2y-extensions", "-Wno-#warnings"  # for doctest's header
     as_gcc = [f"--extra-arg={flag}" for flag in flags]
     PASSED.mkdir(parents=True, exist_ok=True)
 
     def passes(unit):
         contents = [digest(build / path) for path in includes[unit["output"]]]
+        folders = (build / unit["file"]).resolve().parents
+        own = [each / ".clang-tidy" for each in folders if ROOT in each.parents]
+        contents += [digest(path) for path in own if path.exists()]
         inputs = "\n".join([tool, unit["command"].replace(str(ROOT), ""), *contents])
         marker = PASSED / hashlib.sha256(inputs.encode()).hexdigest()
         if not marker.exists():

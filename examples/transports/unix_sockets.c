@@ -1,6 +1,6 @@
 /* A transport plugin for the ranks of one host, over Unix sockets.
  *
- *   cc -shared -fPIC $(pkg-config --cflags tiga) unix_sockets.c -o unix_sockets.so
+ *   cc -std=gnu23 -shared -fPIC $(pkg-config --cflags tiga) unix_sockets.c -o unix_sockets.so
  *   mpirun -n 2 tiga-run check --transport ./unix_sockets.so
  */
 #include <errno.h>
@@ -36,7 +36,7 @@ static int failed(const struct TigaJob* job, int peer) {
 
 static void close_state(void* given) {
   struct State* state = given;
-  for (int peer = 0; state->sockets != NULL && peer < state->job->size; ++peer) {
+  for (int peer = 0; state->sockets != nullptr && peer < state->job->size; ++peer) {
     if (state->sockets[peer] >= 0) {
       close(state->sockets[peer]);
     }
@@ -70,7 +70,7 @@ static int link_up(struct State* state, int listener, struct Card* cards) {
   }
   for (int missing = job->size - 1 - job->rank; missing > 0;) {
     struct Card caller;
-    const int link = accept(listener, NULL, NULL);
+    const int link = accept(listener, nullptr, nullptr);
     if (link < 0) {
       return failed(job, -1);
     }
@@ -97,7 +97,7 @@ static void* open_state(const struct TigaJob* job, uint64_t* largest_message) {
   const int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
   if (link_up(state, listener, cards) != 0) {
     close_state(state);
-    state = NULL;
+    state = nullptr;
   }
   close(listener);
   free(cards);
@@ -107,7 +107,7 @@ static void* open_state(const struct TigaJob* job, uint64_t* largest_message) {
 static int post(void* given, struct TigaMessage* messages, size_t count) {
   struct State* state = given;
   void* longer = realloc((void*)state->pending, (state->count + count) * sizeof(void*));
-  if (longer == NULL) {
+  if (longer == nullptr) {
     return failed(state->job, -1);
   }
   state->pending = (struct TigaMessage**)longer;
@@ -154,6 +154,6 @@ static int progress(void* given) {
 
 const struct TigaTransport* tiga_transport_plugin(void) {
   static const struct TigaTransport transport = {
-      TIGA_TRANSPORT_VERSION, "unix", NULL, open_state, post, progress, close_state};
+      TIGA_TRANSPORT_VERSION, "unix", nullptr, open_state, post, progress, close_state};
   return &transport;
 }

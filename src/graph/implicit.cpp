@@ -16,11 +16,10 @@ std::int64_t wrapped(std::int64_t position, std::int64_t extent) {
 /// The offsets that can reach a cell, with each step shorter than its axis.
 std::vector<Shape> within_grid(const Shape& extents, std::vector<Shape> offsets, bool periodic) {
   std::erase_if(offsets, [&](const Shape& offset) {
-    bool reaches = true;
-    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-      reaches = reaches && offset[axis] < extents[axis] && offset[axis] > -extents[axis];
-    }
-    return !reaches && !periodic;
+    const auto is_shorter = [](std::int64_t step, std::int64_t extent) {
+      return step < extent && step > -extent;
+    };
+    return !periodic && !std::ranges::equal(offset, extents, is_shorter);
   });
   for (Shape& offset : offsets) {
     std::ranges::transform(offset, extents, offset.begin(), std::modulus());

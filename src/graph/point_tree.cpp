@@ -23,7 +23,7 @@ PointTree::PointTree(const Points& points) : dimensions_(points.dimensions), ids
   // Level by level until each thread has several subtrees, which then stay in its cache.
   constexpr std::int64_t least_shared_leaves = 256;
   std::vector<std::int64_t> level{0};
-  while (std::ssize(level) < 4 * thread_count() && nodes_[level[0]].leaves > least_shared_leaves) {
+  while (std::ssize(level) < 4L * thread_count() && nodes_[level[0]].leaves > least_shared_leaves) {
     parallel_for(std::ssize(level),
                  [&](std::int64_t task, int) { split(level[task], points, entries); });
     for (const std::int64_t parent : std::exchange(level, {})) {

@@ -10,7 +10,7 @@ namespace tiga::graph {
 Array<double> as_doubles(const Tensor& tensor) {
   return with_type(tensor.dtype(), [&]<class T> {
     const std::span<T> values = tensor.values<T>();
-    const Array<double> doubles(recycled_buffer(values.size() * sizeof(double)));
+    Array<double> doubles(recycled_buffer(values.size() * sizeof(double)));
     std::ranges::transform(values, doubles.begin(),
                            [](T each) { return static_cast<double>(each); });
     return doubles;

@@ -148,8 +148,10 @@ Csr regular(std::int64_t nodes, std::int64_t degree) {
   return csr;
 }
 
-std::pair<Array<std::uint32_t>, Array<std::uint32_t>> endpoints(const Csr& any) {
-  const Csr csr = listed(any);
+std::pair<Array<std::uint32_t>, Array<std::uint32_t>> endpoints(const Csr& csr) {
+  if (csr.patterns) {
+    return endpoints(listed(csr));
+  }
   const Array<std::uint32_t> rows(csr.edges());
   const Array<std::uint32_t> sources(csr.edges());
   parallel_ranges(csr.rows(), light_grain / 16, [&](std::int64_t begin, std::int64_t end) {

@@ -303,7 +303,7 @@ Item ItemWriter::reduce(const Item& item, const TensorType& type, std::size_t ax
   return at(result, type);
 }
 
-Item ItemWriter::evaluate_op(const ir::Op& op, Items operands, int) {
+Item ItemWriter::evaluate_op(const ir::Op& op, const Items& operands, int) {
   return compute(op, program_.tensor(op.results[0]), operands, 0);
 }
 

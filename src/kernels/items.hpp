@@ -98,7 +98,7 @@ public:
 
 protected:
   /// The result of an operation that has so many `uses` in its region.
-  virtual Item evaluate_op(const ir::Op& op, Items operands, int uses);
+  virtual Item evaluate_op(const ir::Op& op, const Items& operands, int uses);
 
   /// The same as a `type` that has `added_axes` before those that the operation knows of.
   Item compute(const ir::Op& op, const ir::TensorType& type, const Items& operands, int added_axes);

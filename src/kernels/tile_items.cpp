@@ -189,7 +189,7 @@ Item TileWriter::stored(const Item& item) {
 }
 
 Item TileWriter::broadcast(const Item& item, const Shape& shape) {
-  const Item fitting = padded(item, shape.size());
+  Item fitting = padded(item, shape.size());
   if (fitting.shape == shape) {
     return fitting;
   }
@@ -261,7 +261,7 @@ Item TileWriter::masked(const Item& item, const Item& mask, Fold fold) {
   return result;
 }
 
-Item TileWriter::evaluate_op(const ir::Op& op, Items operands, int uses) {
+Item TileWriter::evaluate_op(const ir::Op& op, const Items& operands, int uses) {
   Shape tile(is_crossed() ? 2 : 1, 1);
   for (const Item& operand : operands) {
     std::ranges::transform(tile, tile_of(operand), tile.begin(), std::ranges::max);
@@ -275,13 +275,14 @@ Item TileWriter::evaluate_op(const ir::Op& op, Items operands, int uses) {
     const auto rank = std::ssize(axes);
     return remapped(operands[0], with_tile(axes, is_crossed() ? Shape{rank, rank + 1} : Shape{0}));
   }
+  Items fitted = operands;
   for (std::size_t index = 0; op.kind == OpKind::concat && index < operands.size(); ++index) {
     const Shape part = of_head(program().tensor(op.operands[index])).shape;
-    operands[index] = broadcast(operands[index], with_tile(part, tile));
+    fitted[index] = broadcast(operands[index], with_tile(part, tile));
   }
   const Item result = ir::is_product(op) && is_floating(type.dtype)
                           ? multiplied(op.scalar, operands)
-                          : compute(op, type, operands, added);
+                          : compute(op, type, fitted, added);
   const auto is_whole = [&](const Item& factor) { return factor.shape == result.shape; };
   const bool is_worth_storing = uses > 1 && type.item_size() <= most_stored_elements &&
                                 std::ranges::any_of(factors_of(result), is_whole);

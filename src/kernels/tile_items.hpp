@@ -73,7 +73,7 @@ private:
   using Sink = FunctionRef<void(const Chunk&, Reg value)>;
   class Contraction;
 
-  Item evaluate_op(const ir::Op& op, Items operands, int uses) override;
+  Item evaluate_op(const ir::Op& op, const Items& operands, int uses) override;
   Item reshape(const Item& item, const ir::TensorType& type) override;
   Item reduce(const Item& item, const ir::TensorType& type, std::size_t axis, Fold fold) override;
   void for_each_chunk(const Shape& shape, FunctionRef<void(const Chunk&)> body) override;

@@ -62,14 +62,14 @@ private:
   }
 
   /// Processors with vectors of 64 bytes have 32 registers for them, and others 16.
-  int vectors_in_a_block() const {
+  std::int64_t vectors_in_a_block() const {
     return machine_.is_gpu() ? 1 : machine_.vector_bytes == 64 ? 4 : 2;
   }
 
   std::int64_t height_for(std::int64_t width) const {
     constexpr std::int64_t most = 8;
     if (!machine_.is_gpu()) {
-      const std::int64_t registers = 4L * vectors_in_a_block();
+      const std::int64_t registers = 4 * vectors_in_a_block();
       return std::min(
           registers / std::int64_t(std::bit_ceil(std::uint64_t(divide_up(width, lanes_)))), most);
     }

@@ -135,7 +135,7 @@ Continued continued(ir::Program program, Op apply) {
   const auto region = [&](ApplyRegion which) -> ir::Region& {
     return later.regions[static_cast<std::size_t>(which)];
   };
-  const ir::Region combine = region(ApplyRegion::combine);
+  const ir::Region& combine = region(ApplyRegion::combine);
   const std::size_t parts = combine.yielded.size();
   ir::Region so_far;
   for (const ValueId state : std::span(apply.results).last(parts)) {

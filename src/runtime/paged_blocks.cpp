@@ -68,9 +68,9 @@ void PagedApply::finish_rows(Pass& pass, const ApplySteps& steps, const std::vec
     const graph::Page window{.first_row = first_row + done,
                              .rows = std::min(pass.request.most_rows, rows - done),
                              .fields = std::vector<Buffer>(pass.request.fields.size())};
-    std::vector<Buffer> parts;
-    for (std::size_t index = 0; index < op_.results.size(); ++index) {
-      parts.push_back(pass.results.open(index, window.first_row, window.rows));
+    std::vector<Buffer> parts(op_.results.size());
+    for (std::size_t index = 0; index < parts.size(); ++index) {
+      parts[index] = pass.results.open(index, window.first_row, window.rows);
     }
     steps.finish(window.rows, inputs_of(window, pass, nullptr),
                  steps.part(states, done, window.rows), parts);

@@ -14,7 +14,8 @@ from gpus import STAND_IN, without_stand_in
 CONFORMANCE = [
     case
     for case in cases_of(
-        "unit_test", "*agreement_test*,*semantics_test*,*differentiate_test*,*halo_test*"
+        "unit_test",
+        "*agreement_test*,*semantics_test*,*differentiate_test*,*halo_test*,*tiles_test*",
     )
     if "shared memory" not in case[1]
 ]

@@ -72,12 +72,15 @@ GROUPS = {
 }  # fmt: skip
 
 
-def check_against_torch(function, seed=0, shape=(2, 3)):
-    src, dst, graph = random_edges(seed)
-    x, y = randn(7, *shape), randn(6, *shape)
+def check_against_torch(function, seed=0, shape=(2, 3), edges=None):
+    src, dst, graph = edges or random_edges(seed)
+    rows = graph.schema.num_dst
+    x, y = randn(graph.schema.num_src, *shape), randn(rows, *shape)
     program = kernel(lambda src, dst, edge: function(src.x, dst.y))
     actual = program(graph=graph, src={"x": x}, dst={"y": y})
-    expected = [m.new_zeros(6, *m.shape[1:]).index_add(0, dst, m) for m in function(x[src], y[dst])]
+    expected = [
+        m.new_zeros(rows, *m.shape[1:]).index_add(0, dst, m) for m in function(x[src], y[dst])
+    ]
     assert_close(actual, expected)
     weights = [torch.randn_like(each) for each in expected]
     losses = (
@@ -91,6 +94,23 @@ def check_against_torch(function, seed=0, shape=(2, 3)):
 def test_function_agrees_with_torch(group):
     loose = {"rtol": 1e-2, "atol": 1e-2} if group == "choices" else {}  # Torch rounds to float16
     assert_close(*check_against_torch(GROUPS[group]), **loose)
+
+
+@pytest.mark.parametrize("group", GROUPS)
+@pytest.mark.parametrize("tiles", ["of ranges", "of edges"])
+def test_it_does_in_tiles_too(group, tiles, compiled, full):
+    if compiled != "cpu-llvm-jit" and not full:
+        pytest.skip("--full runs it")
+    matrix = randn(6, 12).detach()
+
+    def function(x, y):
+        product = [(x * y).flatten(1) @ matrix] if tiles == "of edges" else []
+        return [*GROUPS[group](x, y), *product]
+
+    dst, src = torch.tril_indices(9, 9)
+    graph = tg.Graph.triangular(9) if tiles == "of ranges" else tg.Graph.from_coo(src, dst)
+    loose = {"rtol": 1e-2, "atol": 1e-2} if group == "choices" else {}
+    assert_close(*check_against_torch(function, edges=(src, dst, graph)), **loose)
 
 
 UNARY = [torch.tanh, torch.sin, F.softplus, F.leaky_relu, torch.neg, lambda x: x.flip(-1)]

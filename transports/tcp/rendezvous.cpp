@@ -135,7 +135,8 @@ private:
     std::error_code error;
     std::vector<Address> addresses;
     using Resolver = asio::ip::tcp::resolver;
-    for (const auto& found : Resolver(*mesh_.context).resolve(name, "", {}, error)) {
+    for (const auto& found :
+         Resolver(*mesh_.context).resolve(name, "0", Resolver::numeric_service, error)) {
       addresses.push_back(found.endpoint().address());
     }
     if (addresses.empty()) {
