@@ -68,6 +68,9 @@ public:
   /// threads, which then wait for each other.
   void spread(const Shape& counts, FunctionRef<void(const std::vector<Reg>&)> body);
 
+  /// Writes a little other work after each block of a matrix product, such as a prefetch.
+  void between_blocks(std::function<void()> write) { between_blocks_ = std::move(write); }
+
 private:
   /// Takes a chunk of a fold's result.
   using Sink = FunctionRef<void(const Chunk&, Reg value)>;
@@ -91,6 +94,7 @@ private:
 
   Tiling tiling_;
   std::int64_t heads_;
+  std::function<void()> between_blocks_ = [] {};
 };
 
 } // namespace tiga::kernels

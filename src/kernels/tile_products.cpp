@@ -96,6 +96,7 @@ private:
       corner.at[axes_.vectors] = start(across, at[of_vectors]);
       corner.at[axes_.numbers] = start(down, at[of_numbers]);
       run_block(corner, across.size, down.size, sink);
+      tile_.between_blocks_();
     });
   }
 

@@ -79,8 +79,16 @@ private:
     const auto entry = [&](Word table, Reg index, int after) {
       return loops_.load_index(kernel_.pointer(table), loops_.add(index, loops_.index(after)), 8);
     };
-    loops_.loop(entry(Word::run_starts, visit.block, 0), entry(Word::run_starts, visit.block, 1), 1,
-                [&](Reg run) { reduce_run(entry(Word::runs, run, 0), entry(Word::runs, run, 1)); });
+    const Reg end = entry(Word::run_starts, visit.block, 1);
+    loops_.loop(entry(Word::run_starts, visit.block, 0), end, 1, [&](Reg run) {
+      constexpr int runs_ahead = 12;
+      const Reg later =
+          entry(Word::runs, loops_.least(loops_.add(run, loops_.index(runs_ahead)), end), 0);
+      loops_.prefetch(loops_.advance(starts_, later, sizeof(std::int64_t)));
+      loops_.prefetch(
+          loops_.advance(kernel_.pointer(Word::patterns), later, sizeof(graph::Patterns::Row)));
+      reduce_run(entry(Word::runs, run, 0), entry(Word::runs, run, 1));
+    });
   }
 
   Reg start_of(Reg row) { return loops_.load_index(starts_, row, 8); }
@@ -97,12 +105,20 @@ private:
   void reduce_run(Reg first, Reg end) {
     const Reg begin = start_of(first);
     const Reg degree = loops_.subtract(end_of(first), begin);
-    const Reg vectors =
-        loops_.choose(loops_.less(degree, loops_.index(stretch_edges)),
-                      loops_.divide(loops_.subtract(end, first), row_lanes), loops_.index(0));
-    const Reg tail = loops_.add(first, loops_.scale(vectors, row_lanes));
+    const Reg last_vector = loops_.subtract(end, loops_.index(row_lanes));
+    // Unless a result is folded, the last vector can take some rows again.
+    const bool repeats = std::ranges::none_of(ir::result_folds(kernel_.op()),
+                                              [](const auto& fold) { return fold.has_value(); });
+    const Reg whole =
+        repeats ? end
+                : loops_.subtract(end, loops_.remainder(loops_.subtract(end, first), row_lanes));
+    const Reg has_vectors = loops_.scalar(
+        ScalarOp::logical_and, {loops_.less(degree, loops_.index(stretch_edges)),
+                                loops_.scalar(ScalarOp::less_equal, {first, last_vector})});
+    const Reg tail = loops_.choose(has_vectors, whole, first);
     edges_.enter_row(first);
-    loops_.loop(first, tail, row_lanes, [&](Reg row) {
+    loops_.loop(first, tail, row_lanes, [&](Reg next) {
+      const Reg row = loops_.least(next, last_vector);
       const Reg further = loops_.subtract(row, first);
       const State state = kernel_.new_state(row_lanes);
       kernel_.store_state(state, kernel_.identity(), row_lanes);

@@ -127,9 +127,11 @@ private:
     const auto begin_of = [&](Reg row) {
       return loops_.load_index(patterns_, loops_.scale(row, 2), 4);
     };
-    const Reg end =
-        loops_.add(begin_of(last), loops_.subtract(loops_.load_index(next_starts, last, 8),
-                                                   loops_.load_index(starts_, last, 8)));
+    const auto end_of = [&](Reg row) {
+      return loops_.add(begin_of(row), loops_.subtract(loops_.load_index(next_starts, row, 8),
+                                                       loops_.load_index(starts_, row, 8)));
+    };
+    const Reg end = end_of(last);
     loops_.loop(begin_of(first), end, tiling_.sources, [&](Reg source) {
       for (const Field& field : kernel_.fields()) {
         if (field.read.access == ir::Access::source) {
@@ -138,10 +140,44 @@ private:
           fields_.insert_or_assign(field.read, tile_.as_sources(tile_.stored(listed)));
         }
       }
-      const Item sources = tile_.stored(tile_.as_sources(tile_.counting(source, tiling_.sources)));
-      reduce_tile(tile_.stored(tile_.scalar(ScalarOp::logical_and,
-                                            {tile_.scalar(ScalarOp::less_equal, {begins, sources}),
-                                             tile_.scalar(ScalarOp::less, {sources, ends})})));
+      const auto with_mask = [&] {
+        const Item own = tile_.stored(tile_.as_sources(tile_.counting(source, tiling_.sources)));
+        reduce_tile(tile_.stored(
+            tile_.scalar(ScalarOp::logical_and, {tile_.scalar(ScalarOp::less_equal, {begins, own}),
+                                                 tile_.scalar(ScalarOp::less, {own, ends})})));
+      };
+      if (tiling_.machine.is_gpu()) { // whose shared memory has no room for a second version
+        return with_mask();
+      }
+      const Reg next = loops_.add(source, loops_.index(tiling_.sources));
+      prefetch_meanwhile(next);
+      const Reg is_ragged =
+          loops_.scalar(ScalarOp::logical_or,
+                        {loops_.less(source, begin_of(last)), loops_.less(end_of(first), next)});
+      loops_.when(is_ragged, with_mask);
+      loops_.unless(is_ragged, [&] { reduce_tile({}); });
+    });
+  }
+
+  /// A head's part of the sources is strided, which the processor does not see coming.
+  void prefetch_meanwhile(Reg first) {
+    const Reg next = loops_.on_stack(sizeof(std::int64_t));
+    const Reg end = loops_.add(first, loops_.index(tiling_.sources));
+    loops_.store(next, first);
+    tile_.between_blocks([this, next, end] {
+      const Reg source = loops_.load(next, DType::int64);
+      loops_.when(loops_.less(source, end), [&] {
+        for (const Field& field : kernel_.fields()) {
+          const Reg item =
+              loops_.advance(of_head(field.data, field.type), source, field.type.item_bytes());
+          const auto bytes = static_cast<std::int64_t>(tile_.of_head(field.type).item_bytes());
+          for (std::int64_t done = 0; field.read.access == ir::Access::source && done < bytes;
+               done += cache_line) {
+            loops_.prefetch(loops_.advance(item, done));
+          }
+        }
+        loops_.store(next, loops_.add(source, loops_.index(1)));
+      });
     });
   }
 
@@ -157,12 +193,16 @@ private:
 
   static std::size_t source_axis(const Item& item) { return item.shape.size() - 2; }
 
-  void reduce_tile(const Item& is_edge) {
+  /// Without a mask, every pair is an edge.
+  void reduce_tile(const std::optional<Item>& is_edge) {
+    const auto masked = [&](const Item& item, Fold fold) {
+      return is_edge ? tile_.masked(item, *is_edge, fold) : tile_.expanded(item);
+    };
     Items lifted = evaluate(ApplyRegion::lift, evaluate(ApplyRegion::edge, {}));
     if (ir::partwise_folds(op_.region(ApplyRegion::combine))) {
       for (std::size_t part = 0; part < lifted.size(); ++part) {
         const Fold fold = folds_[part].value_or(Fold::sum);
-        tile_.fold_along(place_of(state_[part]), tile_.masked(lifted[part], is_edge, fold),
+        tile_.fold_along(place_of(state_[part]), masked(lifted[part], fold),
                          source_axis(lifted[part]), fold);
       }
       return;
@@ -170,7 +210,7 @@ private:
     Items own = state_; // a share reads only the extremes
     for (std::size_t part = 0; part < lifted.size(); ++part) {
       if (const Fold fold = folds_[part].value_or(Fold::sum); fold != Fold::sum) {
-        lifted[part] = tile_.stored(tile_.masked(lifted[part], is_edge, fold));
+        lifted[part] = tile_.stored(masked(lifted[part], fold));
         own[part] = tile_.folded(lifted[part], source_axis(lifted[part]), fold);
       }
     }
@@ -181,8 +221,7 @@ private:
       for (std::size_t part = 0; part < lifted.size(); ++part) {
         if (folds_[part].value_or(Fold::sum) == Fold::sum) {
           const Item& terms = folds_[part] ? lifted[part] : shares[part];
-          own[part] =
-              tile_.folded(tile_.masked(terms, is_edge, Fold::sum), source_axis(terms), Fold::sum);
+          own[part] = tile_.folded(masked(terms, Fold::sum), source_axis(terms), Fold::sum);
         }
       }
       combine(own);
