@@ -114,6 +114,7 @@ class Site:
         self.extents = extents
         self.fixed: Mapping[str, _core.Array] | None = None
         self._by_pages: dict[Pages, Site] = {}
+        self._of_built_ins: Site | None = None
         self._executables: dict[tuple[Function, bool], tuple[_core.Executable, Planned]] = {}
 
     def job(self) -> _core.Job | None:
@@ -125,6 +126,7 @@ class Site:
         if pages not in self._by_pages:
             site = self._by_pages[pages] = copy.copy(self)
             site.pages, site._executables, site._by_pages = pages, {}, {}
+            site._of_built_ins = None
         return self._by_pages[pages]
 
     def staged(self, graphs: dict[str, _core.Graph], extents: dict[str, int]) -> Site:
@@ -133,6 +135,14 @@ class Site:
         site.graphs, site.extents, site.is_staged = graphs, extents, True
         site.fixed, site._executables, site._by_pages = None, {}, {}
         return site
+
+    def of_built_ins(self) -> Site:
+        """The site of the core's own programs on this one's graph."""
+        if self._of_built_ins is None:
+            _, rows, edges = (self.extents[space] for space in SPACES)
+            extents = {f"{GRAPH}.nodes": rows, f"{GRAPH}.edges": edges}
+            self._of_built_ins = self.staged(self.graphs, extents)
+        return self._of_built_ins
 
     def prepared(self, fixed: Mapping[str, _core.Array]) -> Site:
         site = copy.copy(self)

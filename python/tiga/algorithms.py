@@ -15,7 +15,7 @@ from tiga._arguments import integer
 from tiga._binding import bound, checked_family
 from tiga._context import context
 from tiga._families import Family
-from tiga._function import GRAPH, Function
+from tiga._function import Function
 from tiga.dtypes import DType
 from tiga.graph import Graph
 from tiga.interop._dynamo import graph_break
@@ -75,9 +75,7 @@ def _run(
         if weight is not None:
             given["weight"] = _as_float64(family, weight)
         function = _function(name, dtype, weight is not None, option)
-        _, count, edge_count = rows._counts
-        extents = {f"{GRAPH}.nodes": count, f"{GRAPH}.edges": edge_count}
-        site = rows._call_site().staged(rows._site.graphs, extents)
+        site = rows._call_site().of_built_ins()
         results = family.run(site, function, [given[port.name] for port in function.inputs])
         return list(NATIVE.finished(results))
 

@@ -225,6 +225,17 @@ void KernelWriter::combine_into(const State& state, const Items& right, int lane
   store_state(state, next, lanes);
 }
 
+void KernelWriter::reduce_in_lanes(const State& state, int lanes,
+                                   FunctionRef<void(const State&)> fill) {
+  const State wide = new_state(lanes);
+  store_state(wide, identity(), lanes);
+  fill(wide);
+  for (int half = lanes / 2; half > 0; half /= 2) {
+    combine_into(wide, load_state(state_at(wide, loops_.index(half)), half), half);
+  }
+  combine_into(state, load_state(wide));
+}
+
 void KernelWriter::deliver(const Result& result, const Item& item, Reg position, int lanes) {
   if (result.fold) {
     items_->fold_into(result.running, *result.fold, item, lanes);

@@ -101,6 +101,9 @@ public:
   /// `state = combine(state, right)`.
   void combine_into(const State& state, const Items& right, int lanes = 1);
 
+  /// Has `fill` reduce into a state for each of some lanes, and combines those into `state`.
+  void reduce_in_lanes(const State& state, int lanes, FunctionRef<void(const State&)> fill);
+
   /// Finalizes the state of `row`, runs the node function and stores its outputs.
   void finish_row(Reg row, const Items& state, int lanes = 1);
 

@@ -237,20 +237,15 @@ private:
   }
 
   void reduce_in_lanes(const State& state, Reg row, Reg begin, Reg end) {
-    const State lanes = kernel_.new_state(edge_lanes);
-    kernel_.store_state(lanes, kernel_.identity(), edge_lanes);
-    loops_.loop(begin, end, edge_lanes, [&](Reg slot) {
-      if (!traits_.has_patterns) {
-        loops_.when(has_many_sources_, [&] { prefetch_lanes(slot); });
-      }
-      const auto read = [&](const Field& field) { return read_lanes(field, row, slot); };
-      kernel_.combine_into(lanes, kernel_.send(read, slot), edge_lanes);
+    kernel_.reduce_in_lanes(state, edge_lanes, [&](const State& lanes) {
+      loops_.loop(begin, end, edge_lanes, [&](Reg slot) {
+        if (!traits_.has_patterns) {
+          loops_.when(has_many_sources_, [&] { prefetch_lanes(slot); });
+        }
+        const auto read = [&](const Field& field) { return read_lanes(field, row, slot); };
+        kernel_.combine_into(lanes, kernel_.send(read, slot), edge_lanes);
+      });
     });
-    for (int half = edge_lanes / 2; half > 0; half /= 2) {
-      kernel_.combine_into(
-          lanes, kernel_.load_state(kernel_.state_at(lanes, loops_.index(half)), half), half);
-    }
-    kernel_.combine_into(state, kernel_.load_state(lanes));
   }
 
   void prefetch_item(Reg item, const ir::TensorType& type) {

@@ -122,9 +122,13 @@ private:
     }
   }
 
-  /// Folds the steps of the slice that starts at `segment` into `state`. `read_row` reads a field
-  /// at the slice's rows, and `read_source` at the sources of a step.
-  void reduce_steps(const Run& run, Reg segment, int lanes, const State& state,
+  Reg first_slot_of(const Run& run, Reg segment) {
+    return loops_.add(run.first_slot, loops_.scalar(ScalarOp::multiply, {segment, run.length}));
+  }
+
+  /// Folds `steps` steps of `lanes` slots each into `state`. `read_row` reads a field at their
+  /// rows, and `read_source` at the sources of a step.
+  void reduce_steps(Reg first_slot, Reg steps, int lanes, const State& state,
                     KernelWriter::FieldReader read_row,
                     FunctionRef<Item(const Field&, Reg step, Reg slot)> read_source) {
     std::map<ir::ValueId, Item> row_items;
@@ -133,9 +137,7 @@ private:
         row_items.emplace(field.read.value, read_row(field));
       }
     }
-    const Reg first_slot =
-        loops_.add(run.first_slot, loops_.scalar(ScalarOp::multiply, {segment, run.length}));
-    loops_.loop(loops_.index(0), run.length, 1, [&](Reg step) {
+    loops_.loop(loops_.index(0), steps, 1, [&](Reg step) {
       const Reg slot = loops_.add(first_slot, loops_.scale(step, lanes));
       for (const Field& field : kernel_.fields()) {
         if (field.read.access == ir::Access::edge) {
@@ -171,12 +173,27 @@ private:
       const Reg block = loops_.advance(field.data, visit_.first_row, field.type.item_bytes());
       return gather(block, field.type, segment_rows_, first_segment, lanes);
     };
-    reduce_steps(run, segment, lanes, state, read_row, [&](const Field& field, Reg, Reg slot) {
-      prefetch_stream(offsets_, slot, 2);
-      const Reg tile =
-          loops_.advance(source_array(field, run), run.sources, field.type.item_bytes());
-      return gather(tile, field.type, offsets_, slot, lanes);
-    });
+    const auto reduce = [&](Reg first_slot, Reg steps, int width, const State& into) {
+      reduce_steps(
+          first_slot, steps, width, into, read_row, [&](const Field& field, Reg, Reg slot) {
+            prefetch_stream(offsets_, slot, 2);
+            const Reg tile =
+                loops_.advance(source_array(field, run), run.sources, field.type.item_bytes());
+            return gather(tile, field.type, offsets_, slot, width);
+          });
+    };
+    const Reg first_slot = first_slot_of(run, segment);
+    Reg done = loops_.index(0);
+    if (lanes == 1) { // its own edges fill the lanes
+      const Reg vectors = loops_.divide(run.length, slice_lanes);
+      done = loops_.scale(vectors, slice_lanes);
+      loops_.when(loops_.less(loops_.index(0), vectors), [&] {
+        kernel_.reduce_in_lanes(state, slice_lanes, [&](const State& wide) {
+          reduce(first_slot, vectors, slice_lanes, wide);
+        });
+      });
+    }
+    reduce(loops_.add(first_slot, done), loops_.subtract(run.length, done), lanes, state);
     // Lane by lane, because the segments of a hub can share a slice.
     const Reg rows = loops_.advance(segment_rows_, first_segment, 2);
     for (int lane = 0; lane < lanes; ++lane) {
@@ -194,7 +211,8 @@ private:
       return kernel_.item_at(field.data, field.type, row, slice_lanes);
     };
     reduce_steps(
-        run, segment, slice_lanes, state, read_row, [&](const Field& field, Reg step, Reg) {
+        first_slot_of(run, segment), run.length, slice_lanes, state, read_row,
+        [&](const Field& field, Reg step, Reg) {
           const Reg source = loops_.load_index(patterns_, loops_.add(run.sources, step), 4);
           return kernel_.item_at(field.data, field.type, loops_.add(source, segment), slice_lanes);
         });

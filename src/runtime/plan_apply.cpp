@@ -193,6 +193,14 @@ void Planner::plan_apply(const ir::Op& op) {
   if (const std::optional<graph::StoredRows>& stored = relation.graph->local().stored) {
     return plan_paged_apply(op, *stored);
   }
+  // The ids of a row's edges lie far apart there, and a gradient tells them by their low 32 bits.
+  if (const graph::Csr& csr = relation.graph->local().csr;
+      !relation.transposed && csr.moves_edges() && csr.edges() >= std::int64_t{1} << 32 &&
+      ir::contains(op.regions[0], ir::OpKind::edge_id)) {
+    reject("the gradient of a minimum or maximum over a transposed graph needs fewer than 2^32 "
+           "edges, but there are {}",
+           csr.edges());
+  }
   if (relation.transposed && comm_.size() > 1) {
     return plan_apply_across_ranks(op);
   }
