@@ -25,6 +25,14 @@ void Step::swap_state() const {
   }
 }
 
+void Step::run(Scheduler& scheduler) const {
+  for (const std::size_t part : in_place) {
+    *next[part] = *state[part];
+  }
+  scheduler.run(tasks);
+  swap_state();
+}
+
 std::int64_t bound_of(comm::Communicator& comm, const ir::Op& loop, const Buffer& bound) {
   const auto limit = value_in<std::int64_t>(comm, &bound);
   if (comm.size() > 1) {

@@ -30,12 +30,10 @@ struct Step {
   TaskGraph tasks;
   std::vector<Buffer*> state;
   std::vector<Buffer*> next;
+  std::vector<std::size_t> in_place; ///< The parts whose next value overwrites the present one.
 
   void swap_state() const;
-  void run(Scheduler& scheduler) const {
-    scheduler.run(tasks);
-    swap_state();
-  }
+  void run(Scheduler& scheduler) const;
 };
 
 /// Collective. A loop's bound, which must be the same on all ranks.

@@ -3,10 +3,32 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
+#include "kernels/kernel_writer.hpp"
 #include "runtime/planner.hpp"
 #include "runtime/reverse_loop.hpp"
 
 namespace tiga::runtime {
+namespace {
+
+/// Whether a map computes a part of the next state, and nothing reads the present one after it. A
+/// map of single numbers has read all of a row before it writes any.
+bool can_overwrite(const ir::Program& program, const ir::Region& body, std::size_t part) {
+  const ir::ValueId present = body.arguments[part];
+  const ir::ValueId next = body.yielded[part];
+  const auto maker = std::ranges::find_if(
+      body.ops, [&](const ir::Op& op) { return std::ranges::contains(op.results, next); });
+  const auto reads_it = [&](const ir::Op& op) {
+    return std::ranges::contains(ir::inputs_of(op), present);
+  };
+  return maker != body.ops.end() && maker->kind == ir::OpKind::map &&
+         program.tensor(next).has_rows() &&
+         kernels::only_single_elements(program, maker->regions) &&
+         !std::ranges::contains(body.yielded, present) &&
+         std::ranges::count(body.yielded, next) == 1 &&
+         std::none_of(maker + 1, body.ops.end(), reads_it);
+}
+
+} // namespace
 
 std::vector<Buffer*> Planner::take_initial_state(const ir::Op& loop) {
   std::vector<Buffer*> state;
@@ -95,6 +117,12 @@ void Planner::plan_loop(const ir::Op& op) {
     homes_[op.results.back()] = {loop.steps, open_.size() - 1, true};
   }
   loop.body = plan_step(op.regions.back(), state, false, outline);
+  // That spares the processor reading a line only to write it. A GPU takes its inputs as constant.
+  for (std::size_t part = 0; !device_.is_gpu() && !pages_ && part < state.size(); ++part) {
+    if (can_overwrite(program_, op.regions.back(), part)) {
+      loop.body.in_place.push_back(part);
+    }
+  }
   if (can_run_as_wavefront(op, loop.body)) {
     plan_wavefront(loop);
   }

@@ -68,7 +68,7 @@ void Planner::plan_wavefront(Loop& loop) {
   loop.batch->most_steps = steps;
   std::ranges::find(loop.body.tasks, TaskKind::interior, &Task::kind)->start =
       [&plan = plan_, call, batch = loop.batch, order = blocks.wavefront(steps, thread_count()),
-       step = Step{{}, loop.body.state, loop.body.next},
+       step = Step{{}, loop.body.state, loop.body.next, {}},
        arguments = std::array{call->arguments, call->arguments}]() mutable {
         const auto take = [&](std::span<const graph::Turn> turns) {
           plan.kernels_[call->kernel]->take_turns(turns, arguments,
