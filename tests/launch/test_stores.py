@@ -106,6 +106,8 @@ def test_peak_memory_follows_the_budget(tiga):
     assert report(tiga, "convert", "rmat:18", "g.gfg", *budget)["peak_rss_bytes"] < idle + 25 * MIB
     for command in (["pagerank", "--iterations", 3], ["propagate", "--features", 16, "--steps", 2]):
         whole, _ = computed(tiga, *command, "rmat:18")
+        for store in ("small.gfg", "g.gfg"):  # so that neither run below starts the compiler
+            computed(tiga, *command, store, *budget)
         idle = computed(tiga, *command, "small.gfg", *budget)[1]["peak_rss_bytes"]
         paged, figures = computed(tiga, *command, "g.gfg", *budget)
         np.testing.assert_allclose(paged, whole, rtol=1e-10)

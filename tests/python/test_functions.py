@@ -197,6 +197,12 @@ def test_random_programs_agree_with_gather_and_scatter(full):
     check()
 
 
+def test_flipping_long_axes():
+    x = torch.randn(1, 23, 2, 37)
+    flipped = kernel(lambda src, dst, edge: src.x.flip(1, 3))
+    assert flipped(graph=tg.Graph.regular(1, 1), ndata={"x": x}).equal(x.flip(1, 3))
+
+
 def test_a_norm_at_zero_and_a_masked_infinity_have_the_gradient_zero():
     graph = tg.Graph.from_coo(torch.tensor([0]), torch.tensor([1]))
     x = torch.ones(2, 3, requires_grad=True)

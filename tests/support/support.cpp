@@ -157,11 +157,12 @@ Outcome run(const Program& program, const Edges& edges, const Tensors& inputs,
                                                         placement.partition);
                               });
     Tensors own = share_of(code, edges, graph, inputs);
-    const auto charge =
-        placement.fields_on_disk ? crowd_out(*runtime.state()->budget, own) : nullptr;
+    auto charge = placement.fields_on_disk ? crowd_out(*runtime.state()->budget, own) : nullptr;
     Executable executable(runtime, program, {{"graph", graph}}, placement.backend,
                           {.pages = {placement.page_rows}, .cache_bytes = placement.cache_bytes});
-    for (const auto& [name, output] : executable.run(own)) {
+    const Tensors outputs = executable.run(own);
+    charge.reset();
+    for (const auto& [name, output] : outputs) {
       by_rank[runtime.rank()][name] = output.to({});
     }
     if (runtime.rank() == 0) {

@@ -248,11 +248,23 @@ def getitem(x: Any, index: Any) -> Traced:
     return result
 
 
+def _mirrored(x: Traced) -> Traced:
+    """Along the second of three axes. It swaps halves, so that a long axis takes few operations."""
+    outer, extent, inner = x.item
+    if extent <= 8:
+        return _taken(x, 1, range(extent)[::-1])
+    if extent % 2:
+        return joined([sliced(x, 1, extent - 1, extent), _mirrored(sliced(x, 1, 0, extent - 1))], 1)
+    halves = _mirrored(reshaped(x, (2 * outer, extent // 2, inner)))
+    return reshaped(_mirrored(reshaped(halves, (outer, 2, extent // 2 * inner))), x.item)
+
+
 @traces("flip")
 def flip(x: Traced, *dims: Any) -> Traced:
     for dim in listed(dims):
         axis = item_axis(x, dim, "flip")
-        x = _taken(x, axis, range(x.item[axis])[::-1])
+        folded = math.prod(x.item[:axis]), x.item[axis], math.prod(x.item[axis + 1 :])
+        x = reshaped(_mirrored(reshaped(x, folded)), x.item)
     return x
 
 
